@@ -46,7 +46,7 @@ class Commit(NamedTuple):
     meta: dict[str, Any]
 
     def encode(self) -> bytes:
-        return pack([self.time, self.service, self.flags, self.growth, write_ops(self.ops), self.meta], self.id)
+        return self.id + pack([self.time, self.service, self.flags, self.growth, write_ops(self.ops), self.meta])
 
     @classmethod
     def decode(cls, body: bytes) -> "Commit":

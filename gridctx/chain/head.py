@@ -13,7 +13,7 @@ from gridctx.chain.block import INLINE_LIMIT, BlockRef, read_ref
 from gridctx.chain.commit import ID_SIZE, ROOT, Commit, next_tip
 from gridctx.chain.shapes import LIMIT, is_count, is_number
 from gridctx.errors import CorruptError
-from gridctx.values.codec import MAX_DEPTH, NewerFormatError, check_lengths, is_deeper
+from gridctx.values.codec import MAX_DEPTH, NewerFormatError, is_deeper, unpack_tuples
 from gridctx.values.ops import message_growth
 
 _TIP_SIZE = len(ROOT)
@@ -155,8 +155,7 @@ class Head(NamedTuple):
         """Return a head whose every field is of the right shape, or raise `CorruptError`."""
         body = record.unwrap(record.Kind.HEAD, data)
         try:
-            check_lengths(body)
-            return _read_head(msgpack.unpackb(body, use_list=False))
+            return _read_head(unpack_tuples(body))
         except (TypeError, ValueError):
             raise CorruptError("a stored head is malformed") from None
 

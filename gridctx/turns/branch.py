@@ -14,7 +14,6 @@ from gridctx.turns.opening import Opened
 from gridctx.turns.replica import Replica, absent, gone
 from gridctx.turns.runtime import MICROSECONDS
 from gridctx.turns.write import Terms, Tries, Write
-from gridctx.values.diff import diff
 from gridctx.values.merge import merge
 from gridctx.values.ops import Document
 from gridctx.values.workspace import Capture, Workspace
@@ -63,8 +62,7 @@ class Branch(View):
         capture = None
         if draft is None:
             # A context that is over the limit already may still shrink.
-            capture = self.workspace.capture(max(self._replica.settings.max_context_bytes, self.head.size))
-            ops = diff(self.state.document, capture.document)
+            ops, capture = self.workspace.changes(max(self._replica.settings.max_context_bytes, self.head.size))
             draft = Draft(ops, self.state, capture.document, capture.replaced)
         options = self._options
         tries = Tries() if save else self.last_tries
@@ -153,9 +151,9 @@ class Branch(View):
             raise absent(key)
         state = await replica.state(key, seen, self.state)
         if state.tip != self.state.tip:
-            capture = self.workspace.capture()
+            ops, capture = self.workspace.changes(math.inf)
             merged = state.document
-            if ops := diff(self.state.document, capture.document):
+            if ops:
                 draft = Draft(ops, self.state, capture.document, capture.replaced)
                 overwrite = self._options.on_conflict == "overwrite"
                 merged = await draft.merged_onto(key, state, replica.reader(key, seen), overwrite=overwrite)

@@ -24,7 +24,11 @@ def shared_prefix(old: list[Any], new: list[Any]) -> int:
 
 def hunks(old: list[Any], new: list[Any]) -> list[Hunk]:
     """Return the hunks that turn `old` into `new`, in order. What was appended is a hunk of its own."""
+    if len(old) == len(new) == 1:
+        return [] if same(old[0], new[0]) else [Hunk(0, 1, new.copy())]
     shared = shared_prefix(old, new)
+    if shared == len(old):
+        return [Hunk(shared, shared, new[shared:])] if len(new) > shared else []
     start, end, new_start, new_end = _trim(old, new, shared, len(old), shared, len(new))
     sizes = end - start, new_end - new_start
     anchors = _anchors(old[start:end], new[new_start:new_end]) if min(sizes) and max(sizes) > 1 else []

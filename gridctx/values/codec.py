@@ -6,7 +6,7 @@ is an empty extension, so decoding does not recurse, and nothing that a user sto
 
 import gc
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from typing import Any
@@ -30,8 +30,11 @@ _OFFSET = struct.Struct(">q")
 _MICROSECOND = timedelta(microseconds=1)
 _EMPTY_EXTENSION = b"\xc7\x00"
 _ARRAY_16, _ARRAY_32 = 0xDC, 0xDD
-_TOO_SHORT_TO_HARM = 1024
+_HARMLESS_ITEMS = 1024
+_PACKER_BUFFER = 256 << 10
 _AS_DATETIME = 3  # MessagePack's own timestamp is never written, and bypasses the hook for extensions
+
+_idle_packers: list[msgpack.Packer] = []  # making one costs more than packing a message; each has one user at a time
 
 
 class NewerFormatError(CorruptError):
@@ -65,24 +68,49 @@ class Instance(dict[str, Any]):
         return hash(pack([self.name, *sorted(self.items())]))
 
 
-def pack(value: Any, prefix: bytes = b"") -> bytes:
+def pack(value: Any) -> bytes:
     """Encode a stored value."""
-    packer = _packer(autoreset=False)
-    packer.pack(value)
-    return prefix + packer.getbuffer()
-
-
-def packed_size(values: Iterable[Any]) -> int:
-    """Return the bytes that stored values take together, without a buffer of that size."""
-    return sum(map(len, map(_packer(autoreset=True).pack, values)))
-
-
-def _packer(*, autoreset: bool) -> msgpack.Packer:
-    return msgpack.Packer(default=_extend, strict_types=True, unicode_errors="surrogatepass", autoreset=autoreset)
+    try:
+        packer = _idle_packers.pop()
+    except IndexError:
+        packer = msgpack.Packer(default=_extend, strict_types=True, unicode_errors="surrogatepass")
+    data: bytes = packer.pack(value)
+    if len(data) <= _PACKER_BUFFER:  # one that has grown would keep its memory
+        _idle_packers.append(packer)
+    return data
 
 
 def unpack(data: bytes) -> Any:
     """Decode a stored value, or raise `CorruptError`."""
+    try:  # most values have no extensions and no long arrays, and need fewer precautions
+        value = msgpack.unpackb(
+            data,
+            ext_hook=_refuse_extension,
+            strict_map_key=False,
+            timestamp=_AS_DATETIME,
+            max_array_len=_HARMLESS_ITEMS,
+        )
+        if _is_shallow(value):
+            return value
+    except (ValueError, TypeError, ArithmeticError):
+        pass
+    return _unpack_any(data)
+
+
+def unpack_tuples(data: bytes) -> Any:
+    """Decode plain MessagePack with tuples for arrays, or raise `ValueError` or `TypeError`."""
+    try:
+        return msgpack.unpackb(data, use_list=False, max_array_len=_HARMLESS_ITEMS)
+    except ValueError:
+        _check_lengths(data)
+        return msgpack.unpackb(data, use_list=False)
+
+
+def _refuse_extension(code: int, payload: bytes) -> Any:
+    raise ValueError
+
+
+def _unpack_any(data: bytes) -> Any:
     has_tags = _EMPTY_EXTENSION in data
     is_plain = True
 
@@ -92,7 +120,7 @@ def unpack(data: bytes) -> Any:
         return _TAGS[code] if has_tags and code in _TAGS and not payload else _read_scalar(code, payload)
 
     try:
-        check_lengths(data)
+        _check_lengths(data)
         value = msgpack.unpackb(
             data,
             ext_hook=read_extension,
@@ -109,13 +137,13 @@ def unpack(data: bytes) -> Any:
     return value
 
 
-def check_lengths(data: bytes) -> None:
+def _check_lengths(data: bytes) -> None:
     """Raise `ValueError` if MessagePack has fewer items than it claims.
 
     The decoder makes room for an array before it reads it, and holds only each single claim against the size of
     the data. A thousand nested claims in 1 MB would take 8 GB.
     """
-    if len(data) > _TOO_SHORT_TO_HARM and (_ARRAY_16 in data or _ARRAY_32 in data):
+    if len(data) > _HARMLESS_ITEMS and (_ARRAY_16 in data or _ARRAY_32 in data):
         unpacker = msgpack.Unpacker(max_buffer_size=len(data), read_size=len(data))
         unpacker.feed(data)
         try:

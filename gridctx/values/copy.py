@@ -1,7 +1,7 @@
 """Copies between the live and the stored form. Strings and other immutable values are shared."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
@@ -14,7 +14,6 @@ from gridctx.values.codec import MAX_DEPTH, MAX_KEY_DEPTH, Instance, is_deeper, 
 
 ATOMS = frozenset({type(None), bool, int, float, str, bytes, date, Decimal, UUID})
 
-_TEXT = (str, bytes)
 _FIXED_SIZES = {float: 9, date: 13, datetime: 15, UUID: 18}
 _MANY_ITEMS = 100_000
 
@@ -61,6 +60,8 @@ def _passed_on(stored: Any, depth: int) -> Any:
 
 def _least_size(item: Any) -> int:
     kind = type(item)
+    if kind is str or kind is bytes:
+        return len(item) + 1
     if kind is int:
         return int(item.bit_length()) // 8 + 1
     return len(str(item)) if kind is Decimal else _FIXED_SIZES.get(kind, 1)
@@ -97,14 +98,20 @@ class Copier:
             return set(map(self._thaw_key, value))
         return self._thaw_instance(value) if kind is Instance else value
 
-    def freeze(self, value: Any, path: Path) -> Any:
-        """Return a stored copy of the live value at `path`, or raise `InvalidError` naming what is wrong."""
+    def freeze(self, value: Any, path: Path, first: int = 0) -> Any:
+        """Return a stored copy of the live value at `path`, or raise `InvalidError` naming what is wrong.
+
+        For the end of a list, `first` is the index at which it begins.
+        """
         self._in_messages = path[0] == "messages"
         try:
             frozen = self._freeze(value, len(path))
-            self._count([frozen])
+            if self._frozen > self._limit:
+                raise self._too_large()
             return frozen
         except _RefusalError as refusal:
+            if first and refusal.steps:
+                refusal.steps[-1] += first
             where = show_path([*path, *reversed(refusal.steps)][:16])
             raise refusal.error(f"cannot store {where}: {refusal.reason}") from None
         finally:
@@ -112,12 +119,16 @@ class Copier:
 
     def _freeze(self, value: Any, depth: int) -> Any:
         """A few objects that refer to each other can stand for any size. So in a large value each is copied once."""
-        if type(value) in ATOMS:
+        kind = type(value)
+        if kind in ATOMS:
+            self._frozen += _least_size(value)
             return value
+        if depth > MAX_DEPTH:
+            raise _RefusalError(TooLargeError, f"it is nested over {MAX_DEPTH} deep, or contains itself")
         if self._items < _MANY_ITEMS:
-            return self._copy(value, depth)
+            return self._freeze_dict(value, depth + 1) if kind is dict else self._copy(value, depth)
         if done := self._done.get((id(value), depth)):
-            self._add(done[2])
+            self._frozen += done[2]
             return done[1]
         before = self._frozen
         frozen = self._copy(value, depth)
@@ -126,18 +137,17 @@ class Copier:
 
     def _copy(self, value: Any, depth: int) -> Any:
         kind = type(value)
-        if depth > MAX_DEPTH:
-            raise _RefusalError(TooLargeError, f"it is nested over {MAX_DEPTH} deep, or contains itself")
-        if kind is dict:
-            return self._freeze_dict(value, depth + 1)
         if kind is list:
             return self._freeze_items(value, depth + 1)
+        if kind is dict:
+            return self._freeze_dict(value, depth + 1)
         if kind is tuple:
             return tuple(self._freeze_items(value, depth + 1))
         if kind is set:
-            self._count(value)
+            self._items += len(value)
             return {self._freeze_key(item, depth + 1) for item in value}
         if kind is datetime:
+            self._frozen += _FIXED_SIZES[datetime]
             return unpack(pack(value))  # with the time zone that every other replica will see
         if kind is Opaque:
             return _passed_on(value._stored, depth)
@@ -153,36 +163,49 @@ class Copier:
 
     def _freeze_dict(self, value: dict[Any, Any], depth: int) -> dict[Any, Any]:
         copy = {}
-        for key, item in value.items():
-            try:
-                stored_key = key if type(key) is str else self._freeze_key(key, depth)
-                copy[stored_key] = item if type(item) in ATOMS else self._freeze(item, depth)
-            except _RefusalError as refusal:
-                refusal.steps.append(key)
-                raise
-        self._count((*copy, *copy.values()))
+        size = 1
+        try:
+            for key, item in value.items():
+                if type(key) is str:
+                    stored_key = key
+                    size += len(key) + 1
+                else:
+                    stored_key = self._freeze_key(key, depth)
+                if type(item) is str:
+                    copy[stored_key] = item
+                    size += len(item) + 1
+                else:
+                    copy[stored_key] = self._freeze(item, depth)
+        except _RefusalError as refusal:
+            refusal.steps.append(key)
+            raise
+        self._items += len(copy)
+        self._frozen += size
+        if self._frozen > self._limit:
+            raise self._too_large()
         return copy
 
     def _freeze_items(self, value: Iterable[Any], depth: int) -> list[Any]:
         copy: list[Any] = []
+        size = 1
         try:
             for item in value:
-                copy.append(item if type(item) in ATOMS else self._freeze(item, depth))
+                if type(item) is str:
+                    copy.append(item)
+                    size += len(item) + 1
+                else:
+                    copy.append(self._freeze(item, depth))
         except _RefusalError as refusal:
             refusal.steps.append(len(copy))
             raise
-        self._count(copy)
-        return copy
-
-    def _count(self, items: Collection[Any]) -> None:
-        """Count what a container's items take at least, apart from what is inside those that are containers."""
-        self._items += len(items)
-        self._add(sum([len(item) + 1 if type(item) in _TEXT else _least_size(item) for item in items]))
-
-    def _add(self, size: int) -> None:
+        self._items += len(copy)
         self._frozen += size
         if self._frozen > self._limit:
-            raise _RefusalError(TooLargeError, f"the context would pass max_context_bytes ({self._limit})")
+            raise self._too_large()
+        return copy
+
+    def _too_large(self) -> _RefusalError:
+        return _RefusalError(TooLargeError, f"the context would pass max_context_bytes ({self._limit})")
 
     def _freeze_key(self, key: Any, depth: int) -> Any:
         stored = self._freeze(key, depth)

@@ -5,7 +5,7 @@ from typing import Any
 from gridctx.values.align import hunks
 from gridctx.values.codec import Instance, keyed_alike, same
 from gridctx.values.copy import Path
-from gridctx.values.ops import ABSENT, APPEND, DELETE, SET, SPLICE, Document, Op, guards
+from gridctx.values.ops import ABSENT, APPEND, DELETE, MESSAGES, SET, SPLICE, Document, Op, guards
 
 _SHORT = 48  # text up to this length costs less to set than to edit
 
@@ -14,13 +14,21 @@ def diff(old: Document, new: Document) -> list[Op]:
     """Return guarded operations, none if the documents are the same."""
     ops: list[Op] = []
     _diff_dicts(old, new, (), ops)
+    return guarded(old, ops)
+
+
+def guarded(old: Document, ops: list[Op]) -> list[Op]:
+    """Return the operations, each with the hash of what it replaces."""
+    if len(ops) == 1 and ops[0].kind == APPEND and ops[0].path == MESSAGES:
+        return ops
     return [
-        Op(op.kind, op.path, op.value, guard, op.start, op.removed) if guard else op
+        tuple.__new__(Op, (*op[:3], guard, *op[4:])) if guard else op
         for op, guard in zip(ops, guards(old, ops), strict=True)
     ]
 
 
-def _diff(old: Any, new: Any, path: Path, ops: list[Op]) -> None:
+def diff_value(old: Any, new: Any, path: Path, ops: list[Op]) -> None:
+    """Add the unguarded operations that turn one stored value into another."""
     kind = type(old)
     if kind is not type(new):
         ops.append(Op(SET, path, new))
@@ -40,7 +48,7 @@ def _diff_dicts(old: dict[Any, Any], new: dict[Any, Any], path: Path, ops: list[
     for key, value in new.items():
         before = old.get(key, ABSENT)
         if before is not value:
-            _diff(before, value, (*path, key), ops)
+            diff_value(before, value, (*path, key), ops)
     ops.extend(Op(DELETE, (*path, key)) for key in old if key not in new)
 
 
@@ -50,7 +58,7 @@ def _diff_lists(old: list[Any], new: list[Any], path: Path, ops: list[Op]) -> No
             ops.append(Op(APPEND, path, items))
         elif end - start == len(items) and isinstance(items[0], dict | list | str | bytes):
             for index, item in enumerate(items, start):
-                _diff(old[index], item, (*path, index), ops)
+                diff_value(old[index], item, (*path, index), ops)
         else:
             ops.append(Op(SPLICE, path, items, 0, start, end - start))
 

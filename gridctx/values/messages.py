@@ -6,12 +6,12 @@ are listed once, with the links between them, and each copy is two flat loops ov
 
 import gc
 import threading
-from itertools import islice
 from operator import is_
 from typing import Any
 
 from gridctx.values.align import shared_prefix
 from gridctx.values.copy import ATOMS, Copier
+from gridctx.values.ops import MESSAGES
 
 
 class MessagePlan:
@@ -90,15 +90,21 @@ class MessageCopy:
         self._irregular = irregular
         self._items = gc.get_referents(*copies)  # the items of every container, gathered in one C call
 
+    def appended(self, live: list[Any], base: list[Any], copier: Copier) -> list[Any] | None:
+        """Return the stored form of what `live` has after `base`, or None unless that is plainly all that changed."""
+        if base is not self._stored or self._irregular or not self._untouched(live):
+            return None
+        new: list[Any] = copier.freeze(live[len(base) :], MESSAGES, len(base))
+        return new
+
     def freeze(self, live: list[Any], copier: Copier) -> list[Any]:
         """Return the stored form of `live`, which shares the old messages if they are untouched."""
         if not self._untouched(live):
-            return list(copier.freeze(live, ("messages",)))
+            return list(copier.freeze(live, MESSAGES))
         frozen = self._stored.copy()
         for index in self._irregular:
             frozen[index] = copier.freeze(live[index], ("messages", index))
-        for index, message in enumerate(islice(live, len(frozen), None), len(frozen)):
-            frozen.append(copier.freeze(message, ("messages", index)))
+        frozen += copier.freeze(live[len(frozen) :], MESSAGES, len(frozen))
         return frozen
 
     def _untouched(self, live: list[Any]) -> bool:

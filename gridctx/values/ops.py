@@ -8,12 +8,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Final, NamedTuple
 from zlib import crc32
 
-from gridctx.values.codec import pack, packed_size
+from gridctx.values.codec import pack
 from gridctx.values.copy import Path
 
 SET, DELETE, APPEND, SPLICE = range(4)
 MESSAGES: Final = ("messages",)
 ABSENT: Final[Any] = object()
+_SHORT_LIST = 15  # its length takes one byte
 
 Document = dict[str, Any]
 EMPTY: Final[Document] = {"messages": [], "slots": {}, "user": {}, "state": {}}
@@ -32,31 +33,29 @@ class Op(NamedTuple):
 def apply(document: Document, diffs: Iterable[Sequence[Op]]) -> Document:
     """Return a new document: this one after some diffs. The two share what the diffs leave alone."""
     root = document.copy()
-    owned = {id(root): root}  # copies made here, which later operations may change in place
-
-    def own(parent: Any, step: Any) -> Any:
-        child = parent[step]
-        if id(child) not in owned:
-            child = parent[step] = child.copy()
-            owned[id(child)] = child
-        return child
-
+    owned: dict[int, Any] = {}  # copies made here, which later operations may change in place
     for ops in diffs:
         for kind, path, value, _, start, removed in ops:
             parent: Any = root
             for step in path[:-1]:
-                parent = own(parent, step)
+                child = parent[step]
+                if id(child) not in owned:
+                    child = parent[step] = child.copy()
+                    owned[id(child)] = child
+                parent = child
             last = path[-1]
             if kind == SET:
                 parent[last] = value
             elif kind == DELETE:
                 del parent[last]
-            elif type(old := parent[last]) is not list:
-                parent[last] = old + value if kind == APPEND else old[:start] + value + old[start + removed :]
+            elif type(old := parent[last]) is not list or id(old) not in owned:
+                new = parent[last] = old + value if kind == APPEND else old[:start] + value + old[start + removed :]
+                if type(new) is list:
+                    owned[id(new)] = new
             elif kind == APPEND:
-                own(parent, last).extend(value)
+                old += value
             else:
-                own(parent, last)[start : start + removed] = value
+                old[start : start + removed] = value
     return root
 
 
@@ -121,13 +120,17 @@ def growth(document: Document, ops: Sequence[Op]) -> int:
 
 def _content_size(value: Any) -> int:
     if type(value) is list:
-        return packed_size(value)
+        return sum(map(len, map(pack, value))) if len(value) > _SHORT_LIST else len(pack(value)) - 1
     return len(value.encode(errors="surrogatepass") if type(value) is str else value)
 
 
 def message_growth(ops: Sequence[Op]) -> int:
     """Return how many more messages there are after a diff."""
-    return sum(len(op.value) - op.removed for op in ops if op.path == MESSAGES)
+    grown = 0
+    for op in ops:
+        if op.path == MESSAGES:
+            grown += len(op.value) - op.removed
+    return grown
 
 
 def appended_messages(ops: Sequence[Op]) -> list[Any]:

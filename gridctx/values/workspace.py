@@ -8,10 +8,13 @@ from gridctx.errors import InvalidError
 from gridctx.values.align import hunks
 from gridctx.values.codec import keyed_alike, same
 from gridctx.values.copy import Copier, Path
+from gridctx.values.diff import diff_value, guarded
 from gridctx.values.messages import MessageCopy, MessagePlan
-from gridctx.values.ops import EMPTY, Document
+from gridctx.values.ops import ABSENT, APPEND, DELETE, EMPTY, MESSAGES, Document, Op, apply
 
 Dicts = dict[Path, dict[Any, Any]]
+
+_only_text = frozenset({str}).issuperset
 
 
 class Capture(NamedTuple):
@@ -50,25 +53,39 @@ class Workspace:
             raise InvalidError(f"{part} must be a {kind.__name__}, not {type(value).__qualname__}")
         self._parts[part] = value
 
-    def capture(self, most_bytes: float = math.inf) -> Capture:
-        """Freeze the live parts, or raise `InvalidError` for a value that cannot be stored."""
-        self._copier.limit(most_bytes)
-        try:
-            return self._capture()
-        finally:
-            self._copier.limit(math.inf)  # thawing can freeze too
-
-    def _capture(self) -> Capture:
+    def capture(self) -> Capture:
+        """Freeze the live parts whole, or raise `InvalidError` for a value that cannot be stored."""
         capture = Capture(self.base.copy(), [], {})
         for part, live in self._parts.items():
-            if part == "messages" and self._messages:
-                capture.document[part] = self._messages.freeze(live, self._copier)
-            else:
-                capture.document[part] = self._copier.freeze(live, (part,))
+            capture.document[part] = self._freeze(part, live)
             if part != "messages":
                 _list_dicts(live, (part,), capture.dicts)
                 self._find_replaced(self.base[part], capture.document[part], (part,), capture)
         return capture
+
+    def changes(self, most_bytes: float) -> tuple[list[Op], Capture]:
+        """Return the diff from the base to the live parts, and the base with that diff. Only changes are frozen."""
+        base, copier = self.base, self._copier
+        ops: list[Op] = []
+        dicts: Dicts = {}
+        copier.limit(most_bytes)
+        try:
+            if (live := self._parts.get("messages")) is not None:
+                new = self._messages.appended(live, base["messages"], copier) if self._messages else None
+                if new is None:
+                    diff_value(base["messages"], self._freeze("messages", live), MESSAGES, ops)
+                elif new:
+                    ops.append(tuple.__new__(Op, (APPEND, MESSAGES, new, 0, 0, 0)))
+            for part, live in self._parts.items():
+                if part != "messages":
+                    self._compare(base[part], live, (part,), ops, dicts)
+        finally:
+            copier.limit(math.inf)  # thawing can freeze too
+        capture = Capture(apply(base, (ops,)), [], dicts)
+        for part in self._parts:
+            if part != "messages":
+                self._find_replaced(base[part], capture.document[part], (part,), capture)
+        return guarded(base, ops), capture
 
     def mark_saved(self, capture: Capture, document: Document) -> None:
         """Count changes from a capture onwards. `document` is the same as the capture's."""
@@ -89,8 +106,38 @@ class Workspace:
         for path in capture.replaced:
             self._dicts.pop(path, None)
 
+    def _freeze(self, part: str, live: Any) -> Any:
+        if part == "messages" and self._messages:
+            return self._messages.freeze(live, self._copier)
+        return self._copier.freeze(live, (part,))
+
+    def _compare(self, old: dict[Any, Any], live: dict[Any, Any], path: Path, ops: list[Op], dicts: Dicts) -> None:
+        """Add the operations that turn a stored dict into a live one, and list the live dicts."""
+        if not _only_text(map(type, live)):
+            diff_value(old, self._copier.freeze(live, path), path, ops)
+            _list_dicts(live, path, dicts)
+            return
+        dicts[path] = live
+        for key, item in live.items():
+            before = old.get(key, ABSENT)
+            if item is before:
+                continue
+            kind = type(item)
+            if kind is type(before):
+                if kind is dict:
+                    self._compare(before, item, (*path, key), ops, dicts)
+                    continue
+                if (kind is str or kind is int or (kind is list and _only_text(map(type, item)))) and item == before:
+                    continue
+            place = (*path, key)
+            diff_value(before, self._copier.freeze(item, place), place, ops)
+            if kind is dict:
+                _list_dicts(item, place, dicts)
+        if not old.keys() <= live.keys():
+            ops += [Op(DELETE, (*path, key)) for key in old if key not in live]
+
     def _find_replaced(self, old: dict[Any, Any], new: dict[Any, Any], path: Path, capture: Capture) -> None:
-        if not old:
+        if not old or old is new:
             return  # filling an empty dict is like creating one, and merges key by key
         if capture.dicts.get(path) is not self._dicts.get(path):
             if not same(old, new):

@@ -1,4 +1,5 @@
 import copy
+import math
 import random
 
 import pytest
@@ -40,7 +41,15 @@ def test_a_chain_of_diffs_rebuilds_every_version_exactly(seed):
                 part, edit_seed = rng.choice(["messages", "messages", *EMPTY]), rng.random()
                 generate.edit(random.Random(edit_seed), workspace.get(part))
                 generate.edit(random.Random(edit_seed), model[part])
-            ops = read_ops(unpack(pack(write_ops(diff(stored, workspace.capture().document)))))
+            changes, captured = workspace.changes(math.inf)
+            whole = workspace.capture()
+            assert same(captured.document, whole.document)
+            assert (sorted(map(repr, captured.replaced)), captured.dicts.keys()) == (
+                sorted(map(repr, whole.replaced)),
+                whole.dicts.keys(),
+            )
+            assert len(changes) == len(diff(stored, whole.document))
+            ops = read_ops(unpack(pack(write_ops(changes))))
             after = apply(stored, [ops])
 
             assert exact(Copier().thaw(after)) == exact(model)
@@ -71,7 +80,7 @@ def test_an_edit_to_an_old_message_is_seen_even_where_equality_is_blind(change):
     workspace = Workspace(stored, MessagePlan())
     change(workspace.get("messages")[0])
     change(message)
-    after = apply(stored, [diff(stored, workspace.capture().document)])
+    after = apply(stored, [workspace.changes(math.inf)[0]])
     assert exact(Copier().thaw(after["messages"])) == exact([message, "later"])
 
 
