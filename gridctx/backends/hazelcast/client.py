@@ -1,4 +1,4 @@
-"""Hazelcast's asyncio client, mended. Every use of its private parts is here, and its version is pinned.
+"""Hazelcast's asyncio client, mended. Its private parts are used here and in `calls`, so its version is pinned.
 
 As it comes, the client:
 
@@ -24,6 +24,7 @@ from hazelcast.internal.asyncio_proxy.manager import MAP_SERVICE
 from hazelcast.internal.asyncio_proxy.map import Map
 
 from gridctx.backends.hazelcast import wire
+from gridctx.backends.hazelcast.calls import Calls, Protocol
 
 SILENCE = 5.0
 """Seconds without a word after which a member is given up."""
@@ -38,6 +39,7 @@ class Client:
 
     def __init__(self, members: Sequence[str], cluster: str, timeout: float) -> None:
         self.name_refused = False
+        self._timeout = timeout
         self._client = _new_client(
             cluster_members=list(members),
             cluster_name=cluster,
@@ -102,6 +104,10 @@ class Client:
         """Return a map that speaks `wire`. Members create it on first use."""
         return _new_map(MAP_SERVICE, name, self._client._context)
 
+    def calls(self, name: str) -> Calls:
+        """Return the quick way to the commonest calls on a map."""
+        return Calls(self._client, name, self._timeout)
+
     def is_online(self) -> bool:
         """Whether a call made now would be sent."""
         try:
@@ -128,6 +134,7 @@ class Client:
             raise ConnectionAbortedError("The client was stopped")
         self._connections = [each for each in self._connections if not _is_over(each)]
         connection = self._plain_connect(address)
+        connection._create_protocol = lambda: Protocol(connection, self._client._invocation_service._pending)
         self._connections.append(connection)
         return connection
 

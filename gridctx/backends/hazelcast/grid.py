@@ -9,6 +9,7 @@ from typing import Any
 from hazelcast.errors import HazelcastError
 
 from gridctx.backends.hazelcast import wire
+from gridctx.backends.hazelcast.calls import DELETE, GET, PUT_IF_ABSENT, REPLACE_IF_SAME, SET, Calls
 from gridctx.backends.hazelcast.client import Client
 from gridctx.backends.interfaces import BlockId, Grid
 from gridctx.backends.shapes import as_bytes
@@ -28,7 +29,8 @@ class HazelcastGrid(Grid):
 
     _client: Client
     _heads: Any
-    _blocks: Any
+    _on_heads: Calls
+    _on_blocks: Calls
 
     def __init__(self, members: Sequence[str], cluster: str, store: str | None = None, *, timeout: float) -> None:
         self.address = f"hazelcast://{','.join(members)}/{cluster}" + (f"?store={store}" if store else "")
@@ -41,7 +43,8 @@ class HazelcastGrid(Grid):
     async def open(self) -> None:
         self._client = Client(self._members, self._cluster, self._timeout)
         self._heads = self._client.map(f"gridctx.heads{self._suffix}")
-        self._blocks = self._client.map(f"gridctx.blocks{self._suffix}")
+        self._on_heads = self._client.calls(self._heads.name)
+        self._on_blocks = self._client.calls(f"gridctx.blocks{self._suffix}")
         self._is_open = True
         try:
             await self._start()
@@ -57,7 +60,7 @@ class HazelcastGrid(Grid):
     async def get(self, key: str) -> bytes | None:
         self._require_online()
         try:
-            value = await self._heads.get(key)
+            value = await self._on_heads(GET, key)
         except _FAILURES as error:
             raise self._unread(error) from None
         return None if value is None else as_bytes(value, key, self.address)
@@ -66,7 +69,7 @@ class HazelcastGrid(Grid):
         self._require_online()
         try:
             # Members round the time of expiry down to a whole second, and take a ttl of 0 for "never".
-            present = await self._heads.put_if_absent(key, value, math.ceil(ttl) + 1)
+            present = await self._on_heads(PUT_IF_ABSENT, key, value, ttl=math.ceil(ttl) + 1)
         except _FAILURES as error:
             raise self._unconfirmed(error) from None
         return None if present is None else as_bytes(present, key, self.address)
@@ -74,7 +77,7 @@ class HazelcastGrid(Grid):
     async def replace_if_same(self, key: str, old: bytes, new: bytes) -> bool:
         self._require_online()
         try:
-            return bool(await self._heads.replace_if_same(key, old, new))
+            return bool(await self._on_heads(REPLACE_IF_SAME, key, old, new))
         except _FAILURES as error:
             raise self._unconfirmed(error) from None
 
@@ -101,19 +104,18 @@ class HazelcastGrid(Grid):
 
     async def get_blocks(self, key: str, names: Sequence[str]) -> dict[str, bytes]:
         self._require_online()
-        ids = [BlockId(key, name) for name in names]
         try:
-            found = await self._blocks.get_all(ids)
+            found = await asyncio.gather(*(self._on_blocks(GET, BlockId(key, name)) for name in names))
         except _FAILURES as error:
             raise self._unread(error) from None
-        values = ((block.name, found.get(wire.block_key(block))) for block in ids)
+        values = zip(names, found, strict=True)
         return {name: as_bytes(value, key, self.address) for name, value in values if value is not None}
 
     async def put_blocks(self, key: str, blocks: Mapping[str, bytes]) -> None:
         self._require_online()
         try:
             await asyncio.gather(
-                *(self._blocks.set(BlockId(key, name), data, BLOCK_TTL) for name, data in blocks.items())
+                *(self._on_blocks(SET, BlockId(key, name), data, ttl=BLOCK_TTL) for name, data in blocks.items())
             )
         except _FAILURES as error:
             raise self._unconfirmed(error) from None
@@ -121,7 +123,7 @@ class HazelcastGrid(Grid):
     async def remove_blocks(self, key: str, names: Sequence[str]) -> None:
         self._require_online()
         try:
-            await asyncio.gather(*(self._blocks.delete(BlockId(key, name)) for name in names))
+            await asyncio.gather(*(self._on_blocks(DELETE, BlockId(key, name)) for name in names))
         except _FAILURES as error:
             raise self._unconfirmed(error) from None
 

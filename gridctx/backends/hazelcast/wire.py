@@ -20,12 +20,13 @@ FOREIGN = object()
 _IDENTIFIED, _INTEGER, _STRING, _BYTES = -2, -7, -11, -12
 _PREDICATES, _TRUE, _PARTITION = -20, 14, 16  # a factory that every member has, and two of its classes
 _SIZED = struct.Struct(">iii")
+PREFIX_SIZE = _SIZED.size
 _CLASS = struct.Struct(">i?ii")
 _data: Callable[[bytes], Data] = Data  # the client leaves its constructor untyped
 
 
 def encode(value: bytes | str | BlockId | Data) -> Data:
-    """Serialise a key or a value. The blocks of a context share a partition, so one request reads them."""
+    """Serialise a key or a value. The blocks of a context share a partition, so their calls travel together."""
     if isinstance(value, bytes):
         return _sized(0, _BYTES, value)
     if isinstance(value, str):
@@ -39,9 +40,11 @@ def encode(value: bytes | str | BlockId | Data) -> Data:
 
 def decode(data: Data | None) -> object:
     """Return text, bytes, None for nothing, or `FOREIGN`."""
-    if data is None:
-        return None
-    form = data.buffer
+    return None if data is None else read(data.buffer)
+
+
+def read(form: bytes | memoryview) -> object:
+    """Return text, bytes, or `FOREIGN`."""
     if len(form) < _SIZED.size:
         return FOREIGN
     _, kind, size = _SIZED.unpack_from(form)
@@ -52,6 +55,13 @@ def decode(data: Data | None) -> object:
         return body if kind == _BYTES else body.decode()
     except UnicodeDecodeError:
         return FOREIGN
+
+
+def bytes_prefix(value: bytes) -> bytes:
+    """Return what goes before a value, for a caller that would rather not copy it."""
+    if type(value) is not bytes:
+        raise TypeError(f"The grid does not take a {type(value).__name__}")
+    return _SIZED.pack(0, _BYTES, len(value))
 
 
 def block_key(block: BlockId) -> str:
