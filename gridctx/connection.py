@@ -58,6 +58,8 @@ class Connection:
     async def replica(self) -> Replica:
         if self._is_closed:
             raise UnavailableError("the store is closed")
+        if running := self._running.get(asyncio.get_running_loop()):
+            return running.replica
         try:
             return await self._connected()
         except InvalidError as error:  # in the middle of a call, a wrong address is not the caller's fault

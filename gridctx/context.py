@@ -126,6 +126,6 @@ def current() -> Context:
 def make_current(context: ContextData | None) -> None:
     """Add a turn to the open ones, and forget those that have ended."""
     turns = _open_turns.get()
-    still_open = tuple(other for other in turns if other._is_open())
+    still_open = tuple([other for other in turns if other._is_open()]) if turns else ()
     if context or len(still_open) < len(turns):
         _open_turns.set((*still_open, context) if context else still_open)

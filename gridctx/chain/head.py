@@ -6,14 +6,12 @@ a grid fault one version can mean two things, so heads are compared by generatio
 
 from typing import Any, NamedTuple
 
-import msgpack
-
 from gridctx.chain import record
 from gridctx.chain.block import INLINE_LIMIT, BlockRef, read_ref
 from gridctx.chain.commit import ID_SIZE, ROOT, Commit, next_tip
 from gridctx.chain.shapes import LIMIT, is_count, is_number
 from gridctx.errors import CorruptError
-from gridctx.values.codec import MAX_DEPTH, NewerFormatError, is_deeper, unpack_tuples
+from gridctx.values.codec import MAX_DEPTH, NewerFormatError, is_deeper, pack_tuples, unpack_tuples
 from gridctx.values.ops import message_growth
 
 _TIP_SIZE = len(ROOT)
@@ -71,7 +69,7 @@ class Head(NamedTuple):
 
     @property
     def version(self) -> int:
-        return self.sealed + len(self.links)
+        return self.spans[-1].version + len(self.links) if self.spans else len(self.links)
 
     @property
     def tip(self) -> bytes:
@@ -113,18 +111,22 @@ class Head(NamedTuple):
 
     def append(self, commit: Commit, body: bytes, data: bytes | BlockRef, owner: str | None) -> "Head":
         """Return the head with one more commit. The first gives the context its owner."""
-        first = self.version == 0
-        token, tip = commit.meta.get("lock"), next_tip(self.tip, body)
-        return self._replace(
-            links=(*self.links, Link(commit.id, tip, data)),
-            owner=owner if first else self.owner,
-            created_at=commit.time if first else self.created_at,
-            updated_at=max(self.updated_at, commit.time),
-            used_at=max(self.used_at, commit.time),
-            ttl=commit.meta.get("ttl", self.ttl),
-            messages=self.messages + message_growth(commit.ops),
-            size=max(self.size + commit.growth, 0),
-            fence=token + tip if token else self.fence,
+        generation, spans, snapshot, links, has_owner, created, updated, ttl, messages, size, fence = self[:-4]
+        meta, lock, used_at, deleting = self[-4:]
+        time, tip = commit.time, next_tip(self.tip, body)
+        if links or spans:
+            owner = has_owner
+        else:
+            created = time
+        if commit.meta:
+            ttl = commit.meta.get("ttl", ttl)
+            fence = token + tip if (token := commit.meta.get("lock")) else fence
+        links += (tuple.__new__(Link, (commit.id, tip, data)),)
+        messages += message_growth(commit.ops)
+        size, updated, used_at = max(size + commit.growth, 0), max(updated, time), max(used_at, time)
+        chain = generation, spans, snapshot, links
+        return tuple.__new__(
+            Head, (*chain, owner, created, updated, ttl, messages, size, fence, meta, lock, used_at, deleting)
         )
 
     def with_blocks_of(self, archived: "Head") -> "Head":
@@ -139,7 +141,11 @@ class Head(NamedTuple):
         return self._replace(spans=archived.spans, snapshot=archived.snapshot, links=links)
 
     def for_archive(self) -> "Head":
-        return self._replace(lock=None, used_at=0, deleting=False)
+        return self.with_use(None, 0, deleting=False)
+
+    def with_use(self, lock: Hold | None, used_at: int, *, deleting: bool | None = None) -> "Head":
+        """Return the head with other values in the fields that are the grid's alone."""
+        return tuple.__new__(Head, (*self[:-3], lock, used_at, self.deleting if deleting is None else deleting))
 
     def piece_names(self) -> set[str]:
         refs = [span.ref for span in (*self.spans, self.snapshot) if span]
@@ -148,7 +154,7 @@ class Head(NamedTuple):
 
     def encode(self, nonce: bytes = b"") -> bytes:
         """A fresh nonce keeps a grid value from ever repeating, which compare-and-set relies on."""
-        return record.wrap(record.Kind.HEAD, msgpack.packb((nonce, *self)), compress=False)
+        return record.wrap(record.Kind.HEAD, pack_tuples((nonce, *self)), compress=False)
 
     @classmethod
     def decode(cls, data: bytes) -> "Head":
@@ -181,7 +187,8 @@ def _read_head(fields: Any) -> Head:
         and type(deleting) is bool
     ):
         raise ValueError
-    spans = _read_spans(spans)
+    if spans:
+        spans = _read_spans(spans)
     if snapshot is not None:
         (snapshot,) = _read_spans((snapshot,))
         if not spans or snapshot.version > spans[-1].version:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from gridctx.chain import record
 from gridctx.chain.commit import KEY_SIZE, KEYED, ROOT, Commit
-from gridctx.chain.head import Span
+from gridctx.chain.head import Head, Span
 from gridctx.chain.shapes import is_count, is_number
 from gridctx.errors import CorruptError
 from gridctx.values.codec import NewerFormatError, pack, unpack
@@ -31,21 +32,36 @@ class State(NamedTuple):
     def empty(cls, generation: int) -> "State":
         return cls(generation, 0, ROOT, EMPTY, {}, 0, MessagePlan())
 
-    def advance(self, commits: Sequence[Commit], tip: bytes) -> "State":
-        """Return the state after the commits that lead to `tip`."""
-        try:
-            document = apply(self.document, [commit.ops for commit in commits])
-        except (LookupError, TypeError, AttributeError):
-            raise CorruptError("a stored commit does not fit the commits before it") from None
-        keys, updated_at = self.keys, self.updated_at
-        for version, commit in enumerate(commits, self.version):
-            updated_at = max(updated_at, commit.time)
+    def caught_up(self, head: Head) -> "State | None":
+        """Return the state at a head, or None unless the commits in the head itself lead there from this one."""
+        known = self.version - head.sealed
+        if known < 0 or self.generation != head.generation or head.tip_at(self.version) != self.tip:
+            return None
+        commits = []
+        for _, tip, data in head.links[known:]:  # noqa: B007  # the last one is the head's
+            if not isinstance(data, bytes):
+                return None
+            commits.append(Commit.decode(record.unwrap(record.Kind.COMMIT, data)))
+        return self.advance(commits, tip) if commits else self
+
+    def advance(self, commits: Sequence[Commit], tip: bytes, document: Document | None = None) -> "State":
+        """Return the state after the commits that lead to `tip`. `document` is theirs, if it is known."""
+        if document is None:
+            try:
+                document = apply(self.document, [commit.ops for commit in commits])
+            except (LookupError, TypeError, AttributeError):
+                raise CorruptError("a stored commit does not fit the commits before it") from None
+        generation, version, _, _, keys, updated_at, plan = self
+        for commit in commits:
+            if commit.time > updated_at:
+                updated_at = commit.time
             if commit.flags & KEYED:
                 keys = keys.copy() if keys is self.keys else keys
                 keys[commit.id[:KEY_SIZE]] = keys.pop(commit.id[:KEY_SIZE], version)
+            version += 1
         if len(keys) > REMEMBERED_KEYS:
             keys = dict(islice(keys.items(), len(keys) - REMEMBERED_KEYS, None))
-        return State(self.generation, self.version + len(commits), tip, document, keys, updated_at, self.plan)
+        return tuple.__new__(State, (generation, version, tip, document, keys, updated_at, plan))
 
     def to_snapshot(self) -> bytes:
         return pack([self.tip, self.document, self.keys, self.updated_at])

@@ -1,6 +1,5 @@
 """Storing, fetching and removing blocks. The archive has them all; the grid's copies are pure cache."""
 
-import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
@@ -84,15 +83,14 @@ class Blocks:
 
     async def _cache(self, key: str, pieces: Mapping[str, bytes]) -> None:
         grid = self._tiers.grid
-        with suppress(GridctxError, TimeoutError):
-            async with asyncio.timeout(self._tiers.settings.timeout):
-                await grid.put_blocks(key, pieces)
-                # Look again, or:  A reads a block;  B deletes the context;  A caches the block.
-                data = await grid.get(key)
-                head = Head.decode(data) if data and not is_placeholder(data) else Head()
-                named = () if head.deleting else head.piece_names()  # then its blocks may have been swept already
-                if stale := [name for name in pieces if name not in named]:
-                    await grid.remove_blocks(key, stale)
+        with suppress(GridctxError, TimeoutError), self._tiers.deadline():
+            await grid.put_blocks(key, pieces)
+            # Look again, or:  A reads a block;  B deletes the context;  A caches the block.
+            data = await grid.get(key)
+            head = Head.decode(data) if data and not is_placeholder(data) else Head()
+            named = () if head.deleting else head.piece_names()  # then its blocks may have been swept already
+            if stale := [name for name in pieces if name not in named]:
+                await grid.remove_blocks(key, stale)
 
 
 def is_cacheable(pieces: Mapping[str, bytes]) -> bool:

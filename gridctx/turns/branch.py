@@ -13,10 +13,12 @@ from gridctx.turns.lock import Lock
 from gridctx.turns.opening import Opened
 from gridctx.turns.replica import Replica, absent, gone
 from gridctx.turns.runtime import MICROSECONDS
-from gridctx.turns.write import Terms, Tries, Write
+from gridctx.turns.write import Landed, Terms, Tries, Write
 from gridctx.values.merge import merge
 from gridctx.values.ops import Document
 from gridctx.values.workspace import Capture, Workspace
+
+Prepared = tuple[Write, Capture | None]
 
 
 class View:
@@ -43,7 +45,7 @@ class Branch(View):
         self._seen, self.turn_key = opened.seen, opened.turn_key
         self._saves = 0
         self._has_committed = False
-        self._unsettled: tuple[Write, Capture | None] | None = None  # a save whose outcome is unknown
+        self._unsettled: Prepared | None = None  # a save whose outcome is unknown
         self._broken: GridctxError | None = None
         self._time_spent = 0.0
 
@@ -59,55 +61,56 @@ class Branch(View):
     async def _commit(self, save: int, draft: Draft | None, meta: dict[str, Any], reruns: bool) -> Commit | None:
         """`save` counts from 1; 0 is the last one, which finishes the turn."""
         await self._settle()
+        prepared = self._prepare(save, draft, meta, reruns)
+        return await self._land(*prepared) if prepared else None
+
+    def _prepare(self, save: int, draft: Draft | None, meta: dict[str, Any], reruns: bool) -> Prepared | None:
+        """Return None if there is nothing to store."""
         capture = None
+        head, options, lock = self.head, self._options, self._lock
         if draft is None:
             # A context that is over the limit already may still shrink.
-            ops, capture = self.workspace.changes(max(self._replica.settings.max_context_bytes, self.head.size))
-            draft = Draft(ops, self.state, capture.document, capture.replaced)
-        options = self._options
+            ops, capture = self.workspace.changes(max(self._replica.settings.max_context_bytes, head.size))
+            draft = tuple.__new__(Draft, (ops, self.state, capture.document, capture.replaced))
         tries = Tries() if save else self.last_tries
         is_first = not self._has_committed
-        meta = meta | self._meta(draft, is_first)
-        is_needed = (
-            (is_first and options.create == "only")
-            or (self.head.version and meta.get("ttl", self.head.ttl) != self.head.ttl)
+        must_create = is_first and options.create == "only"
+        meta = meta.copy()
+        if lock:
+            meta["lock"] = lock.token
+        if draft.replaced:
+            meta["replaced"] = [list(path) for path in draft.replaced]
+        if is_first and (ttl := options.ttl) is not None:
+            meta["ttl"] = None if ttl == math.inf else int(ttl * MICROSECONDS)
+        if not (
+            draft.ops
+            or must_create
+            or (head.version and meta.get("ttl", head.ttl) != head.ttl)
             or (not save and not is_first and self.turn_key.remembered)  # to record that the key is done
             or tries.in_doubt
-        )
-        if not draft.ops and not is_needed:
+        ):
             return None
         is_strict = reruns or options.expect or (options.on_conflict == "fail" and draft.base)
         terms = Terms(
-            generation=self.head.generation,
-            owner=self.owner,
-            turn_key=self.turn_key,
-            exact_tip=self.head.tip if is_strict else None,
+            head.generation,
+            self.owner,
+            self.turn_key,
+            exact_tip=head.tip if is_strict else None,
             reruns=reruns and not options.expect,
-            must_create=is_first and options.create == "only",
+            must_create=must_create,
             overwrite=options.on_conflict == "overwrite",
             awaits_archive=options.durability == "archive",
-            lock=self._lock,
+            lock=lock,
             releases_lock=not save and options.durability == "grid",
         )
-        id = keyed_id(self.turn_key.hash, save)
-        return await self._land(Write(self._replica, self.key, id, draft, meta, terms, tries), capture)
-
-    def _meta(self, draft: Draft, is_first: bool) -> dict[str, Any]:
-        meta: dict[str, Any] = {}
-        if self._lock:
-            meta["lock"] = self._lock.token
-        if draft.replaced:
-            meta["replaced"] = [list(path) for path in draft.replaced]
-        if is_first and (ttl := self._options.ttl) is not None:
-            meta["ttl"] = None if ttl == math.inf else int(ttl * MICROSECONDS)
-        return meta
+        return Write(self._replica, self.key, keyed_id(self.turn_key.hash, save), draft, meta, terms, tries), capture
 
     async def _land(self, write: Write, capture: Capture | None) -> Commit:
         self._unsettled = None
-        # A turn with no workspace is one call, whose opening and commit share a deadline.
-        spent = 0 if capture else max(self._time_spent - self._options.lock_wait * bool(self._lock), 0)
         try:
-            landed, self._seen = await write.land(self._seen, is_secret=lambda: self.is_secret, spent=spent)
+            landed, self._seen = await write.land(
+                self._seen, is_secret=lambda: self.is_secret, spent=self._spent(capture)
+            )
         except (OutcomeUnknownError, UnavailableError) as error:
             # Under a caller's key, an earlier attempt may have stored this save even if we have not.
             if isinstance(error, OutcomeUnknownError) or self.turn_key.given:
@@ -115,6 +118,14 @@ class Branch(View):
             raise
         finally:
             self.is_secret = False
+        return self._adopt(write, capture, landed)
+
+    def _spent(self, capture: Capture | None) -> float:
+        """A turn with no workspace is one call, whose opening and commit share a deadline."""
+        return 0 if capture else max(self._time_spent - self._options.lock_wait * bool(self._lock), 0)
+
+    def _adopt(self, write: Write, capture: Capture | None, landed: Landed) -> Commit:
+        """Go on from a commit that has landed."""
         self._has_committed = True
         if capture is None or landed.state is None:
             self.head = landed.head

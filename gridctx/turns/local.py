@@ -1,5 +1,9 @@
 """The local tier: decoded contexts. It is never trusted by itself, only as a start on the way to a head."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import attrgetter
+
 from cachetools import TTLCache
 
 from gridctx.chain.head import Head
@@ -7,29 +11,34 @@ from gridctx.chain.state import State
 from gridctx.settings import Settings
 from gridctx.turns.queues import Lines
 from gridctx.turns.reader import Reader
-from gridctx.turns.runtime import monotonic
 
 _BYTES_PER_MESSAGE = 600  # what its Python objects take beyond its encoded size
 
 
+@dataclass(slots=True)
+class _Entry:
+    """Storing one costs several look-ups, so it is changed in place while it is fresh and weighs the same."""
+
+    state: State
+    weight: int
+    fresh_until: float
+
+
 class Local:
-    def __init__(self, settings: Settings) -> None:
-        budget = settings.local_bytes if settings.local_entries else 0
+    def __init__(self, settings: Settings, time: Callable[[], float]) -> None:
+        self._budget = settings.local_bytes if settings.local_entries else 0
         # Every entry weighs at least its share of the budget, so one limit keeps the count and the bytes.
-        self._least = max(budget // max(settings.local_entries, 1), 1)
-        self._cache = TTLCache[str, tuple[State, int]](budget, settings.local_ttl, monotonic, lambda entry: entry[1])
+        self._least = max(self._budget // max(settings.local_entries, 1), 1)
+        self._cache = TTLCache[str, _Entry](self._budget, settings.local_ttl, time, attrgetter("weight"))
+        self._time, self._fresh_for = time, settings.local_ttl / 32
         self._lines = Lines(lambda: None)
 
     def get(self, key: str) -> State | None:
-        entry = self._cache.get(key)
-        return entry and entry[0]
+        entry = self._entry(key)
+        return entry.state if entry else None
 
     def put(self, key: str, state: State, head: Head) -> None:
-        weight = max(head.size + head.messages * _BYTES_PER_MESSAGE, self._least)
-        if state.version and weight <= self._cache.maxsize:
-            self._cache[key] = state, weight
-        else:
-            self.drop(key)
+        self._put(key, self._entry(key), state, head)
 
     def drop(self, key: str) -> None:
         self._cache.pop(key, None)
@@ -38,10 +47,20 @@ class Local:
         """Free what has outlived its time, which the cache does by itself only when it is used."""
         self._cache.expire()
 
+    def state_at_once(self, key: str, head: Head) -> tuple[State, bool] | None:
+        """Return the state at a head, and whether it was here already; or None if that takes more than the head."""
+        entry = self._entry(key)
+        start = entry.state if entry else State.empty(head.generation)
+        state = start.caught_up(head)
+        if state is None:
+            return None
+        self._put(key, entry, state, head)
+        return state, state is start
+
     async def state(self, key: str, reader: Reader, fallback: State | None = None) -> State:
         """Return the state at the reader's head, and keep it."""
         kept = self.get(key)
-        if (kept and kept.version >= reader.head.sealed) or not self._cache.maxsize:
+        if (kept and kept.version >= reader.head.sealed) or not self._budget:
             return await self._catch_up(key, reader, fallback)
         with self._lines.join(key) as line:  # blocks are needed: let one task fetch and decode them
             async with line.lock:
@@ -54,3 +73,21 @@ class Local:
         if not (fallback and kept and kept.generation == state.generation and kept.version > state.version):
             self.put(key, state, reader.head)
         return state
+
+    def _entry(self, key: str) -> _Entry | None:
+        try:
+            return self._cache[key]
+        except KeyError:
+            return None
+
+    def _put(self, key: str, entry: _Entry | None, state: State, head: Head) -> None:
+        weight = head.size + head.messages * _BYTES_PER_MESSAGE
+        if weight < self._least:
+            weight = self._least
+        if not state.version or weight > self._budget:
+            if entry:
+                self.drop(key)
+        elif entry and weight == entry.weight and self._time() < entry.fresh_until:
+            entry.state = state
+        else:
+            self._cache[key] = _Entry(state, weight, self._time() + self._fresh_for)

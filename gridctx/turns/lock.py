@@ -51,16 +51,20 @@ class Lock:
 
     def removed_from(self, head: Head) -> Head:
         self._stop_renewing()
-        return head._replace(lock=None) if self._is_in(head) else head
+        return head.with_use(None, head.used_at) if self._is_in(head) else head
 
     async def release(self, seen: Seen | None) -> None:
         """Let go, unless `seen` shows that a commit already has. If the grid fails, the lease runs out."""
-        self._stop_renewing()
-        if self._replica.held_locks.pop(self.token, None) and (seen is None or self._is_in(seen.head)):
+        if self.forget() and (seen is None or self._is_in(seen.head)):
             with suppress(GridctxError):
                 await self._replica.patiently(
                     self._key, lambda: self._replica.writer.change(self._key, self.removed_from, seen)
                 )
+
+    def forget(self) -> bool:
+        """Stop looking after the lock, and say whether it may have been held."""
+        self._stop_renewing()
+        return self._replica.held_locks.pop(self.token, None) is not None
 
     def _stop_renewing(self) -> None:
         if self._renewal:
@@ -73,11 +77,11 @@ class Lock:
     def _extend(self, head: Head) -> Head:
         now = self._replica.runtime.now()
         until = now + int(self._replica.settings.lock_lease * MICROSECONDS)
-        return head._replace(lock=Hold(self.token, until), used_at=now)
+        return head.with_use(Hold(self.token, until), now)
 
     def _renew_later(self) -> None:
         self._stop_renewing()
-        self._renewal = asyncio.get_running_loop().call_later(self._replica.settings.lock_lease / 3, self._tick)
+        self._renewal = self._replica.tiers.loop.call_later(self._replica.settings.lock_lease / 3, self._tick)
 
     def _tick(self) -> None:
         if self._replica.is_open:

@@ -11,7 +11,6 @@ from gridctx.settings import TurnOptions
 from gridctx.turns.loader import Seen
 from gridctx.turns.lock import Lock
 from gridctx.turns.replica import Replica, absent
-from gridctx.turns.runtime import monotonic
 from gridctx.turns.turn_key import TurnKey
 
 _LONGEST_LOCK_POLL = 0.02
@@ -32,7 +31,7 @@ class Opening:
 
     def __init__(self, replica: Replica, key: str, owner: str | None, options: TurnOptions, lock: Lock | None) -> None:
         self._replica, self._key, self._owner, self._options, self._lock = replica, key, owner, options, lock
-        self._started = monotonic()
+        self._started = replica.time()
         self._is_new = False
 
     async def run(self, *, reads: bool, is_new: bool) -> Opened:
@@ -52,9 +51,13 @@ class Opening:
         while True:
             seen = await self._enter()
             head = seen.head if seen else Head()
-            state = await replica.state(key, seen) if seen and (reads or given) else State.empty(head.generation)
+            if seen and (reads or given):
+                state = replica.state_at_once(key, seen) or await replica.state(key, seen)
+            else:
+                state = State.empty(head.generation)
             if given is None:
-                return Opened(seen, head, state, TurnKey(replica.runtime.random(KEY_SIZE), head.sealed), None)
+                turn_key = tuple.__new__(TurnKey, (replica.runtime.random(KEY_SIZE), head.sealed, None, False))
+                return tuple.__new__(Opened, (seen, head, state, turn_key, None))
             turn_key = TurnKey.given_as(given, head, state)
             reader = replica.reader(key, seen or Seen(b"", head))
             version = (await reader.ids(turn_key.floor)).get(turn_key.finishing_id)
@@ -70,19 +73,19 @@ class Opening:
         if self._is_new and not lock:
             self._admit(Head())
             return None
-        polls = 0
+        polls, creates = 0, self._options.create is not False
         while True:
             is_new, self._is_new = self._is_new, False
-            seen = (await replica.loader.claim(key) if is_new else None) or await replica.head(key)
+            seen = (await replica.loader.claim(key) if is_new else None) or await replica.head(key, creates=creates)
             if not self._admit(seen.head):
                 await replica.remover.remove_doomed(key)
             elif lock is None:
                 return seen
             elif taken := await lock.try_take(seen):
                 if self._admit(taken.head):
-                    replica.metrics.lock_taken.observe(monotonic() - self._started)
+                    replica.metrics.lock_taken.observe(replica.time() - self._started)
                     return taken
-            elif (waited := monotonic() - self._started) >= self._options.lock_wait:
+            elif (waited := replica.time() - self._started) >= self._options.lock_wait:
                 replica.metrics.lock_refused.observe(waited)
                 raise LockedError(f"{describe(key)} is locked by another turn")
             else:

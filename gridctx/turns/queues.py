@@ -41,6 +41,9 @@ class Lines(Generic[T]):
         self._make_value = make_value
         self._lines: dict[str, Line[T]] = {}
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._lines
+
     def join(self, key: str) -> Line[T]:
         if key not in self._lines:
             self._lines[key] = Line(self._lines, key, self._make_value())

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from itertools import count
 from typing import TypeVar
 
 from gridctx.chain.head import Head
@@ -13,7 +12,7 @@ from gridctx.errors import CorruptError, GridctxError, NotFoundError, OutcomeUnk
 from gridctx.turns.blocks import Blocks, MissingBlockError
 from gridctx.turns.loader import Loader, Seen
 from gridctx.turns.local import Local
-from gridctx.turns.reader import ARCHIVE, Reader
+from gridctx.turns.reader import ARCHIVE, GRID, LOCAL, Reader
 from gridctx.turns.runtime import Tasks
 from gridctx.turns.tiers import Tiers
 from gridctx.turns.writer import Writer
@@ -40,11 +39,13 @@ class Replica:
     def __init__(self, tiers: Tiers) -> None:
         self.tiers = tiers
         self.settings, self.metrics, self.runtime = tiers.settings, tiers.metrics, tiers.runtime
+        self.time = tiers.time
         self.is_open = False
-        self._death: asyncio.Event | None = None  # it is never set: the process ends first
-        self.saves = Tasks()
+        self.is_dying = False
+        self._death = asyncio.Event()  # it is never set: the process ends first
+        self.saves = Tasks(tiers.loop)
         self.held_locks: dict[bytes, Callable[[], Awaitable[None]]] = {}  # by token, the way to release each
-        self.local = Local(tiers.settings)
+        self.local = Local(tiers.settings, tiers.time)
         self.loader = Loader(tiers)
         self.blocks = Blocks(tiers)
         self.writer = Writer(tiers, self.loader, self.blocks, self.local)
@@ -57,7 +58,7 @@ class Replica:
         tiers = self.tiers
         waiting_for = f"the grid at {tiers.grid.address}"
         try:
-            async with asyncio.timeout(self.settings.timeout):
+            with tiers.deadline():
                 await tiers.grid.open()
                 await self.patiently(None, self.janitor.sign_in)
                 waiting_for = f"the archive at {tiers.archive.address}"
@@ -84,13 +85,12 @@ class Replica:
 
     async def wind_down(self) -> None:
         """The process is about to end. Turns that come now wait for that, instead of failing."""
-        self._death = asyncio.Event()
+        self.is_dying = True
         await self._leave()
 
-    async def admit(self) -> None:
-        """Let a turn or a save begin."""
-        if self._death:
-            await self._death.wait()
+    async def await_death(self) -> None:
+        """What a turn or a save does, if `is_dying`, instead of beginning."""
+        await self._death.wait()
 
     async def _leave(self) -> None:
         await self.saves.wait()
@@ -106,18 +106,28 @@ class Replica:
     async def patiently(self, key: str | None, attempt: Callable[[], Awaitable[T]], extra: float = 0) -> T:
         """Repeat `attempt` while tiers fail, until the deadline. It has to be harmless to repeat."""
         failure: GridctxError | None = None
+        missed: MissingBlockError | None = None
+        failures = 0
         try:
-            async with asyncio.timeout(self.settings.timeout + extra) as deadline:
-                for failures in count():
+            with self.tiers.deadline(extra) as deadline:
+                while True:
                     try:
-                        return await (self._with_present_blocks(key, attempt) if key else attempt())
+                        if key and missed:
+                            await self._catch_up_with_blocks(key, missed)
+                            missed = None
+                        return await attempt()
+                    except MissingBlockError as error:
+                        if missed or not key:
+                            raise
+                        missed = error
                     except BacklogError as error:
                         raise UnavailableError(str(error)) from None
                     except (UnavailableError, OutcomeUnknownError) as error:
-                        failure = error
-                    await self.runtime.back_off(failures)
+                        failure, missed = error, None
+                        await self.runtime.back_off(failures)
+                        failures += 1
         except TimeoutError:
-            if not deadline.expired():
+            if not deadline.has_passed:
                 raise
         except CorruptError as error:
             raise CorruptError(f"{describe(key)}: {error}" if key else str(error)) from None
@@ -131,14 +141,23 @@ class Replica:
             reader.depth = ARCHIVE
         return reader
 
-    async def head(self, key: str) -> Seen:
+    async def head(self, key: str, *, creates: bool = False) -> Seen:
         """Read a head on a caller's behalf, which counts as a use of the context."""
-        seen = await self.loader.read(key)
+        seen = await self.loader.read(key, creates=creates)
         local = self.local.get(key)
         if local and local.version > seen.head.version:
             seen = await self.loader.read(key)  # more likely overtaken by our own writer than rolled back
         self.flusher.note_use(key, seen.head)
         return seen
+
+    def state_at_once(self, key: str, seen: Seen) -> State | None:
+        """Return the state at a head, unless that needs blocks or the local copy is on another chain."""
+        if (found := self.local.state_at_once(key, seen.head)) is None:
+            return None
+        state, was_local = found
+        if state.version:
+            self.metrics.reads[ARCHIVE if seen.loaded else LOCAL if was_local else GRID].inc()
+        return state
 
     async def state(self, key: str, seen: Seen, fallback: State | None = None) -> State:
         reader = self.reader(key, seen)
@@ -160,18 +179,15 @@ class Replica:
         if (await self.flusher.flush(key)).archived.generation < generation:
             raise gone(key) from None  # its tombstone has been purged
 
-    async def _with_present_blocks(self, key: str, attempt: Callable[[], Awaitable[T]]) -> T:
-        while True:
-            try:
-                return await attempt()
-            except MissingBlockError as error:
-                flushed = await self.flusher.flush(key)  # brings the grid's list of blocks up to date
-                archived, head = flushed.archived, flushed.seen.head if flushed.seen else flushed.archived
-                # A grid that has sealed as much as the archive must have its list, and no flush will change that.
-                is_up_to_date = (head.generation, head.sealed) == (archived.generation, archived.sealed)
-                named = archived.piece_names() | (head._replace(links=()).piece_names() if is_up_to_date else set())
-                if error.piece in named:
-                    raise
+    async def _catch_up_with_blocks(self, key: str, missed: MissingBlockError) -> None:
+        """Bring the grid's list of blocks up to date, and raise if the block that was missed is still on it."""
+        flushed = await self.flusher.flush(key)
+        archived, head = flushed.archived, flushed.seen.head if flushed.seen else flushed.archived
+        # A grid that has sealed as much as the archive must have its list, and no flush will change that.
+        is_up_to_date = (head.generation, head.sealed) == (archived.generation, archived.sealed)
+        named = archived.piece_names() | (head._replace(links=()).piece_names() if is_up_to_date else set())
+        if missed.piece in named:
+            raise missed
 
     async def _disconnect(self) -> None:
         await self.janitor.stop()

@@ -10,8 +10,9 @@ from gridctx.chain.keys import split_key
 from gridctx.errors import GridctxError, OutcomeUnknownError, UnavailableError
 from gridctx.metrics import Metrics
 from gridctx.settings import Settings
+from gridctx.turns.deadlines import Deadlines
 from gridctx.turns.queues import Batcher
-from gridctx.turns.runtime import MICROSECONDS, Runtime, Tasks, monotonic
+from gridctx.turns.runtime import MICROSECONDS, Runtime, Tasks
 
 T = TypeVar("T")
 
@@ -27,7 +28,10 @@ class Tiers:
         self.settings = settings
         self.metrics = metrics
         self.runtime = runtime
-        self.background = Tasks()
+        self.loop = asyncio.get_running_loop()
+        self.time = self.loop.time
+        self.deadline = Deadlines(self.loop, settings.timeout).start
+        self.background = Tasks(self.loop)
         self._archive_asked_at: float | None = None  # the first question since its last answer
         spawn = self.background.spawn
         self.read_rows = Batcher(self._read_rows, spawn, 256)
@@ -40,16 +44,16 @@ class Tiers:
     def silence(self) -> str:
         """Explain a deadline that passed with no error from either tier."""
         asked = self._archive_asked_at
-        if asked is not None and monotonic() - asked > self.settings.timeout / 4:
+        if asked is not None and self.time() - asked > self.settings.timeout / 4:
             return f"the archive at {self.archive.address} is slow or silent"
         return f"the grid at {self.grid.address} is slow or silent"
 
     async def ask_archive(self, call: Awaitable[T], failure: type[GridctxError] = UnavailableError) -> T:
         """Wait for a call to the archive, up to the deadline."""
         if self._archive_asked_at is None:
-            self._archive_asked_at = monotonic()
+            self._archive_asked_at = self.time()
         try:
-            async with asyncio.timeout(self.settings.timeout):
+            with self.deadline():
                 answer = await call
         except TimeoutError:
             raise failure(f"the archive at {self.archive.address} did not answer") from None
@@ -99,11 +103,11 @@ class Tiers:
         return [names[key] for key in keys]
 
     async def _write(self, call: Awaitable[T]) -> T:
-        started = monotonic()
+        started = self.time()
         try:
             return await self.ask_archive(call, OutcomeUnknownError)
         finally:
-            self.metrics.persist.observe(monotonic() - started)
+            self.metrics.persist.observe(self.time() - started)
 
 
 def archived_head(row: Row | None) -> Head:

@@ -14,9 +14,8 @@ from gridctx.turns.draft import Draft
 from gridctx.turns.lock import Lock
 from gridctx.turns.opening import Opened, Opening
 from gridctx.turns.replica import Replica
-from gridctx.turns.runtime import monotonic
-from gridctx.turns.write import StaleError
-from gridctx.values.workspace import Workspace
+from gridctx.turns.write import StaleError, Write
+from gridctx.values.workspace import Capture, Workspace
 
 T = TypeVar("T")
 
@@ -28,14 +27,18 @@ class _EndedError(InvalidError):
 
 
 class Turn(Branch):
-    """Saves run one at a time, each in a task of its own, so that cancelling the caller never cuts one short."""
+    """Its steps run one at a time, each in a task of its own, so that cancelling the caller never cuts one short.
+
+    Only the first try of its last commit runs in the caller's task, since that is usually all there is to do.
+    """
 
     @classmethod
     async def begin(
         cls, replica: Replica, key: str, owner: str | None, options: TurnOptions, *, reads: bool, minted: bool
     ) -> "Turn":
-        await replica.admit()
-        started = monotonic()
+        if replica.is_dying:
+            await replica.await_death()
+        started = replica.time()
         lock = Lock(replica, key) if options.lock else None
         try:
             opened = await Opening(replica, key, owner, options, lock).run(reads=reads, is_new=minted)
@@ -47,7 +50,7 @@ class Turn(Branch):
             raise
         turn = cls(replica, key, owner, options, lock, opened)
         turn.is_secret = minted
-        turn._time_spent = monotonic() - started
+        turn._time_spent = replica.time() - started
         return turn
 
     def __init__(
@@ -55,7 +58,7 @@ class Turn(Branch):
     ) -> None:
         super().__init__(replica, key, owner, options, lock, opened)
         self.is_open = True
-        self._in_order = asyncio.Lock()
+        self._last_step: asyncio.Future[Any] | None = None
 
     async def save(self) -> None:
         await self._shielded(self._save)
@@ -70,6 +73,20 @@ class Turn(Branch):
 
         With `reruns`, any other writer's commit raises `StaleError` and leaves the turn open, to `restart`.
         """
+        replica, last = self._replica, self._last_step
+        is_at_rest = self.is_open and (last is None or last.done()) and not (self._unsettled or self._broken)
+        if is_at_rest and replica.is_open and not replica.is_dying:
+            started = replica.time()
+            try:
+                prepared = self._prepare(0, draft, meta or {}, reruns)
+            except Exception:
+                pass  # the step below meets it again, and ends the turn as it should
+            else:
+                if prepared:
+                    return await self._finish_here(*prepared, started)
+                if not self._lock:
+                    self._end(started)
+                    return None
         return await self._shielded(lambda: self._commit(0, draft, meta or {}, reruns), ends=True)
 
     async def restart(self) -> None:
@@ -95,46 +112,93 @@ class Turn(Branch):
                 raise
             self._log_unseen(failure)  # a cancellation has to go on as one
 
+    async def _finish_here(self, write: Write, capture: Capture | None, started: float) -> Commit:
+        replica = self._replica
+        self._last_step = step = replica.saves.enter()
+
+        def go_on() -> "asyncio.Task[Commit]":
+            task = replica.saves.spawn(self._run(lambda: self._land(write, capture), True, started))
+            task.add_done_callback(lambda _: replica.saves.leave(step))
+            return task
+
+        try:
+            outcome = self._seen and await write.try_alone(self._seen, self._spent(capture))
+        except BaseException as error:
+            if isinstance(error, asyncio.CancelledError) and replica.is_open:
+                go_on().add_done_callback(self._log_outcome)
+            else:
+                replica.saves.leave(step)
+            raise
+        if outcome is None and replica.is_open:
+            return await self._watch(go_on())
+        replica.saves.leave(step)
+        if outcome is None:
+            self.is_open = False
+            raise self.turn_key.unknown(self._closed())
+        landed, self._seen = outcome
+        self.is_secret = False
+        if self._lock:
+            self._lock.forget()  # the commit has released it
+        self._end(started)
+        return self._adopt(write, capture, landed)
+
     async def _shielded(self, work: Callable[[], Awaitable[T]], *, ends: bool = False) -> T:
-        await self._replica.admit()
-        task = self._replica.saves.spawn(self._in_turn(work, ends))
+        if self._replica.is_dying:
+            await self._replica.await_death()
+        self._last_step = task = self._replica.saves.spawn(self._after(self._last_step, work, ends))
+        return await self._watch(task)
+
+    async def _watch(self, task: "asyncio.Task[T]") -> T:
         try:
             return await asyncio.shield(task)
         except asyncio.CancelledError:
-            task.add_done_callback(lambda _: self._log_unseen(None if task.cancelled() else task.exception()))
+            task.add_done_callback(self._log_outcome)
             raise
 
-    async def _in_turn(self, work: Callable[[], Awaitable[T]], ends: bool) -> T:
-        async with self._in_order:
-            if not self.is_open:
-                raise _EndedError(f"this turn on {describe(self.key)} has ended; open another")
-            if not self._replica.is_open:
-                raise UnavailableError(
-                    f"the store was closed, or its process forked, during a turn on {describe(self.key)}"
-                )
-            started, is_late = monotonic(), False
-            try:
-                return await work()
-            except (StaleError, asyncio.CancelledError):  # cancelled only when the event loop ends
-                ends = False
-                raise
-            except ConflictError:
-                self._replica.metrics.conflicts.inc()
-                raise
-            except (UnavailableError, OutcomeUnknownError):
-                is_late = True
-                raise
-            finally:
-                self.is_open = not ends
-                if ends and self._lock:
-                    release = self._lock.release(self._seen)
-                    if is_late:  # the caller has waited out one deadline already
-                        self._replica.saves.spawn(release)
-                    else:
-                        await release
-                self._time_spent += monotonic() - started
-                if ends:
-                    self._replica.metrics.turn.observe(self._time_spent)
+    async def _after(self, step: "asyncio.Future[Any] | None", work: Callable[[], Awaitable[T]], ends: bool) -> T:
+        if step and not step.done():
+            await asyncio.wait([step])
+        if not self.is_open:
+            raise _EndedError(f"this turn on {describe(self.key)} has ended; open another")
+        if not self._replica.is_open:
+            raise self._closed()
+        return await self._run(work, ends, self._replica.time())
+
+    async def _run(self, work: Callable[[], Awaitable[T]], ends: bool, started: float) -> T:
+        is_late = False
+        try:
+            return await work()
+        except (StaleError, asyncio.CancelledError):  # cancelled only when the event loop ends
+            ends = False
+            raise
+        except ConflictError:
+            self._replica.metrics.conflicts.inc()
+            raise
+        except (UnavailableError, OutcomeUnknownError):
+            is_late = True
+            raise
+        finally:
+            self.is_open = not ends
+            if ends and self._lock:
+                release = self._lock.release(self._seen)
+                if is_late:  # the caller has waited out one deadline already
+                    self._replica.saves.spawn(release)
+                else:
+                    await release
+            if ends:
+                self._end(started)
+            else:
+                self._time_spent += self._replica.time() - started
+
+    def _end(self, started: float) -> None:
+        self.is_open = False
+        self._replica.metrics.turn.observe(self._time_spent + self._replica.time() - started)
+
+    def _closed(self) -> UnavailableError:
+        return UnavailableError(f"the store was closed, or its process forked, during a turn on {describe(self.key)}")
+
+    def _log_outcome(self, task: "asyncio.Task[Any]") -> None:
+        self._log_unseen(None if task.cancelled() else task.exception())
 
     def _log_unseen(self, error: BaseException | None) -> None:
         if error and not isinstance(error, StaleError | _EndedError):

@@ -5,7 +5,6 @@ from typing import Any
 
 from gridctx.errors import ConflictError, InvalidError
 from gridctx.turns.replica import Replica
-from gridctx.turns.runtime import monotonic
 from gridctx.turns.turn import Turn
 from gridctx.turns.write import StaleError
 from gridctx.values.codec import pack
@@ -40,8 +39,8 @@ async def _run_until_stored(replica: Replica, turn: Turn, run: Callable[[], Awai
             stored = await turn.finish(meta=_result_meta(results[-1]), reruns=True)
             break
         except StaleError as stale:
-            deadline = deadline or monotonic() + replica.settings.timeout
-            if monotonic() >= deadline:
+            deadline = deadline or replica.time() + replica.settings.timeout
+            if replica.time() >= deadline:
                 if turn.last_tries.in_doubt:
                     raise turn.turn_key.unknown(stale) from None
                 replica.metrics.conflicts.inc()

@@ -17,7 +17,7 @@ from gridctx.chain.commit import AWAITS_ARCHIVE, KEYED, Commit
 from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
 from gridctx.chain.state import State
-from gridctx.errors import ConflictError, GridctxError, TooLargeError
+from gridctx.errors import ConflictError, GridctxError, TooLargeError, UnavailableError
 from gridctx.turns.blocks import is_cacheable
 from gridctx.turns.draft import Draft
 from gridctx.turns.loader import Seen
@@ -50,7 +50,8 @@ class _StoreFirstError(Exception):
         self.block = block
 
 
-class Terms(NamedTuple):
+@dataclass(slots=True)
+class Terms:
     """Under what conditions a commit may be made."""
 
     generation: int
@@ -119,9 +120,54 @@ class Write:
         self._guess: Seen | None = None
         self._is_secret: Callable[[], bool] | None = None
         self._time = replica.runtime.now()
+        self._was_refused = False
+        self._spent_alone = 0.0
+        self._is_tried = False
         if terms.turn_key.given or tries.drafts:  # otherwise no other draft can have had this id
             self._meta = meta | {"draft": replica.runtime.random(6)}
         tries.drafts.append(self._meta.get("draft", b""))
+
+    async def try_alone(self, seen: Seen, spent: float) -> tuple[Landed, Seen] | None:
+        """Make the first try as nearly every commit can: straight onto the head that its turn saw, with no round.
+
+        It raises only if cancelled. Unless it returns an outcome, `land` has to follow.
+        """
+        replica, key, terms, draft, head = self._replica, self._key, self._terms, self._draft, seen.head
+        if not (self._is_first_on(head) and replica.writer.is_idle(key)):
+            return None
+        try:
+            self._check(head)
+            commit, body, data, head = self._add(head, draft.ops, draft.base.document if draft.base else EMPTY)
+        except (GridctxError, _StoreFirstError):
+            return None  # an error counts only if it rests on a head just read
+        self._tries.floor = terms.turn_key.floor if terms.turn_key.given else head.sealed
+        if terms.lock and terms.releases_lock:
+            head = terms.lock.removed_from(head)
+
+        self._is_tried, started = True, replica.time()
+        try:
+            with replica.tiers.deadline(-spent):
+                written = await replica.writer.replace_alone(key, seen, head)
+        except BaseException as error:
+            if not isinstance(error, UnavailableError):
+                self._doubt()
+            if not isinstance(error, Exception):
+                raise
+            written = None
+        else:
+            self._was_refused = written is None
+        if written is None:
+            self._spent_alone = replica.time() - started
+            return None
+
+        tip, state = head.tip, None
+        if draft.base:
+            state = draft.base.advance((commit,), tip, draft.document)
+            replica.local.put(key, state, head)
+        landed = tuple.__new__(Landed, (commit, head.version, tip, head, state, body, _stored_size(data), True))
+        self._keep(landed, head)
+        self._count(landed)
+        return landed, written
 
     async def land(self, guess: Seen | None, *, is_secret: Callable[[], bool], spent: float) -> tuple[Landed, Seen]:
         """Return once the commit is as durable as was asked. After an error, it may be called again.
@@ -129,8 +175,11 @@ class Write:
         While `is_secret()`, no tier can know the context, which spares the first try a read of the archive.
         `spent` is how much of the deadline has gone.
         """
-        self._guess, self._is_secret = guess, is_secret if guess is None else None
-        sending = Sending(self._doubt)
+        if not self._is_tried:
+            self._guess, self._is_secret = guess, is_secret if guess is None else None
+        sending = Sending(self._doubt, is_unconfirmed=self._was_refused)
+        spent += self._spent_alone
+        self._was_refused, self._spent_alone = False, 0
         try:
             try:
                 return await self._replica.patiently(self._key, lambda: self._land(sending), -spent)
@@ -183,9 +232,7 @@ class Write:
             # An earlier draft that is in doubt could still reach the archive first, with another result.
             is_ambiguous = tries.in_doubt and len(tries.drafts) > 1
             if is_own and not terms.awaits_archive and not is_ambiguous:
-                assert tries.floor is not None
-                kept = Kept(landed.body, terms.generation, landed.head.owner, tries.floor)
-                replica.flusher.keep(key, kept, seen.head)
+                self._keep(landed, seen.head)
             else:  # another call's commit is that call's to keep, and that call may die
                 tries.in_doubt |= is_own
                 asked_archive = True
@@ -193,10 +240,33 @@ class Write:
                     continue
             if is_own:
                 replica.blocks.cache(key, pieces)
-                replica.metrics.commits.inc()
-                replica.metrics.commit_size.observe(landed.stored_size)
-                replica.metrics.context_size.observe(landed.head.size)
+                self._count(landed)
             return landed, seen
+
+    def _is_first_on(self, head: Head) -> bool:
+        """Say whether the draft goes onto this head as it is, and no earlier try or attempt has to be looked for."""
+        terms, base = self._terms, self._draft.base
+        if terms.turn_key.given and (
+            terms.turn_key.floor < head.sealed or any(link.id == self._id for link in head.links)
+        ):
+            return False
+        return (
+            self._tries.floor is None
+            and not terms.awaits_archive
+            and head.generation == terms.generation
+            and not head.is_foreign_to(terms.owner)
+            and (base is None or base.tip == head.tip)
+        )
+
+    def _keep(self, landed: Landed, head: Head) -> None:
+        fields = landed.body, self._terms.generation, landed.head.owner, self._tries.floor
+        self._replica.flusher.keep(self._key, tuple.__new__(Kept, fields), head)
+
+    def _count(self, landed: Landed) -> None:
+        metrics = self._replica.metrics
+        metrics.commits.inc()
+        metrics.commit_size.observe(landed.stored_size)
+        metrics.context_size.observe(landed.head.size)
 
     async def _first_guess(self) -> Seen | None:
         """Return a head to try without reading one, for the first try only."""
@@ -222,7 +292,10 @@ class Write:
         landed = await self._find(round_)
         if landed is None:
             self._check(head)
-            landed = self._add(round_, *await self._ops(round_))
+            ops, document = await self._ops(round_)
+            commit, body, data, head = self._add(head, ops, document)
+            round_.add(commit, head)
+            landed = Landed(commit, head.version, head.tip, head, None, body, _stored_size(data), ops is draft.ops)
         if terms.lock and terms.releases_lock:
             round_.head = terms.lock.removed_from(round_.head)
         return landed._replace(state=await round_.state(draft.base)) if draft.base else landed
@@ -251,7 +324,7 @@ class Write:
             raise draft.conflict(key, "it already exists", [])
         if terms.lock and not terms.lock.is_kept(head):
             raise draft.conflict(key, "the lock ran out, and another turn took it", [])
-        if terms.exact_tip not in (None, head.tip):
+        if terms.exact_tip is not None and terms.exact_tip != head.tip:
             kind = StaleError if terms.reruns else ConflictError
             raise draft.conflict(key, "another writer has committed since this turn began", [], kind)
 
@@ -266,31 +339,28 @@ class Write:
         merged = await draft.merged_onto(self._key, state, round_.reader(), overwrite=self._terms.overwrite)
         return diff(state.document, merged), state.document
 
-    def _add(self, round_: Round, ops: list[Op], document: Document) -> Landed:
-        commit, body, data = self._encoded = self._encode(round_.head, ops, document)
-        if isinstance(data, Block):
-            raise _StoreFirstError(data)
-        head = round_.head.append(commit, body, data, self._terms.owner)
-        round_.add(commit, head)
-        stored_size = len(data) if isinstance(data, bytes) else data.size
-        return Landed(commit, head.version, head.tip, head, None, body, stored_size, as_drafted=ops is self._draft.ops)
-
-    def _encode(self, head: Head, ops: list[Op], document: Document) -> _Encoded:
-        """Return the commit, if the head has room for it."""
+    def _add(self, head: Head, ops: list[Op], document: Document) -> tuple[Commit, bytes, bytes | BlockRef, Head]:
+        """Return the commit, its body, what stands for it in a head, and the head with it, if that has room."""
         replica, terms, last = self._replica, self._terms, self._encoded
         settings = replica.settings
-        if last and last.commit.ops is not ops:
-            last = None
-        grown = last.commit.growth if last else growth(document, ops)
+        is_repeat = last is not None and last.commit.ops is ops
+        grown = last.commit.growth if last and is_repeat else growth(document, ops)
         if grown > 0 and head.size + grown > settings.max_context_bytes:
             raise TooLargeError(
                 f"{describe(self._key)} would take {head.size + grown} bytes; "
                 f"the limit (max_context_bytes) is {settings.max_context_bytes}"
             )
         flags = KEYED * terms.turn_key.remembered | AWAITS_ARCHIVE * terms.awaits_archive
-        commit = Commit(self._id, self._time, settings.service, flags, grown, ops, self._meta)
-        body = last.body if last else commit.encode()
+        commit = tuple.__new__(Commit, (self._id, self._time, settings.service, flags, grown, ops, self._meta))
+        body = last.body if last and is_repeat else commit.encode()
         replica.flusher.check_room(self._key, head, len(body))
-        if self._encoded and self._encoded.body == body:  # a merge often gives the same operations again
-            return self._encoded._replace(commit=commit)
-        return _Encoded(commit, body, place(body, terms.generation, self._time))
+        # A merge often gives the same operations again, and a large commit's block is stored already.
+        data = last.data if last and last.body == body else place(body, terms.generation, self._time)
+        self._encoded = tuple.__new__(_Encoded, (commit, body, data))
+        if isinstance(data, Block):
+            raise _StoreFirstError(data)
+        return commit, body, data, head.append(commit, body, data, terms.owner)
+
+
+def _stored_size(data: bytes | BlockRef) -> int:
+    return len(data) if isinstance(data, bytes) else data.size

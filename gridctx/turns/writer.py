@@ -5,6 +5,7 @@ writes the result. What an edit returns or raises may rest on an old head or on 
 so it counts only once the round has been written, or has been found to need no write on a head just read.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -85,6 +86,27 @@ class Writer:
     def __init__(self, tiers: Tiers, loader: Loader, blocks: Blocks, local: Local) -> None:
         self._tiers, self._loader, self._blocks, self._local = tiers, loader, blocks, local
         self._lines = Lines(_Queue)
+        self._alone: dict[str, list[asyncio.Future[Seen | None]]] = {}  # lone writes under way, and who waits for each
+
+    def is_idle(self, key: str) -> bool:
+        return key not in self._alone and key not in self._lines
+
+    async def replace_alone(self, key: str, old: Seen, head: Head) -> Seen | None:
+        """Make one compare-and-set outside any round, on a context that `is_idle`. Return None if it is refused."""
+        tiers = self._tiers
+        data = head.encode(tiers.runtime.nonce())
+        written = None
+        self._alone[key] = []
+        try:
+            if await tiers.grid.replace_if_same(key, old.data, data):
+                written = tuple.__new__(Seen, (data, head, old.loaded))
+            else:
+                tiers.metrics.retries.inc()
+            return written
+        finally:
+            for waiter in self._alone.pop(key):
+                if not waiter.done():
+                    waiter.set_result(written)
 
     async def change(self, key: str, change: Callable[[Head], Head], guess: Seen | None = None) -> Seen:
         """Apply a change that is harmless to repeat, and return the head after it."""
@@ -107,6 +129,9 @@ class Writer:
             queue.jobs[job] = None
             try:
                 async with line.lock:
+                    if key in self._alone:
+                        self._alone[key].append(waiter := self._tiers.loop.create_future())
+                        queue.seen, guess = await waiter, None
                     tries = 0
                     while job.seen is None:
                         if tries >= _TRIES_AT_ONCE:

@@ -10,7 +10,7 @@ from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
 from gridctx.errors import GridctxError, OutcomeUnknownError, UnavailableError
 from gridctx.turns.queues import Lines
-from gridctx.turns.runtime import MICROSECONDS, Tasks, monotonic
+from gridctx.turns.runtime import MICROSECONDS, Tasks
 from gridctx.turns.tiers import Tiers
 from gridctx.upkeep.flush import Flush, Flushed
 from gridctx.upkeep.reconcile import Kept
@@ -47,7 +47,7 @@ class Flusher:
         self._failure: GridctxError | None = None
         self._lines = Lines(_Latest)
         self._ticks = count()
-        self._loops = Tasks()
+        self._loops = Tasks(tiers.loop)
 
     def start(self) -> None:
         self._loops.spawn(self._flush_regularly())
@@ -60,7 +60,7 @@ class Flusher:
 
     def keep(self, key: str, kept: Kept, head: Head) -> None:
         """Take an acknowledged commit, and the head that it went into."""
-        self._kept.setdefault(key, []).append((monotonic(), kept))
+        self._kept.setdefault(key, []).append((self._tiers.time(), kept))
         self._kept_bytes += len(kept.body) + _BYTES_PER_KEPT
         self._due[key] = None
         if head.unsealed_bytes > self._settings.seal_bytes:  # every turn sends the head, so keep it small
@@ -74,7 +74,7 @@ class Flusher:
     def take_over(self, ended: "Flusher") -> None:
         """Take on what the flusher of an earlier event loop could not flush."""
         for key, waiting in ended._kept.items():
-            self._kept.setdefault(key, []).extend((monotonic(), kept) for _, kept in waiting)
+            self._kept.setdefault(key, []).extend((self._tiers.time(), kept) for _, kept in waiting)
         self._kept_bytes += ended._kept_bytes
         self._due |= dict.fromkeys([*ended._due, *ended._kept])
 
@@ -138,7 +138,7 @@ class Flusher:
             raise
         self._failure = None
         self._reported.discard(key)
-        now = monotonic()
+        now = self._tiers.time()
         for acknowledged, kept in waiting:
             self._tiers.metrics.flush_lag.observe(now - acknowledged)
             self._kept_bytes -= len(kept.body) + _BYTES_PER_KEPT
@@ -155,7 +155,7 @@ class Flusher:
         async def work() -> None:
             for key in remaining:
                 try:
-                    async with asyncio.timeout(self._settings.timeout):
+                    with self._tiers.deadline():
                         await self.flush(key)
                 except TimeoutError:
                     errors[key] = self._failure = UnavailableError(self._tiers.silence())
@@ -193,6 +193,6 @@ class Flusher:
     async def _report_age(self) -> None:
         while True:  # on its own, because it matters most when a flush hangs
             await asyncio.sleep(min(self._settings.flush_interval, 1) / 3)
-            now = monotonic()
+            now = self._tiers.time()
             oldest = min((waiting[0][0] for waiting in self._kept.values()), default=now)
             self._tiers.metrics.report_oldest_unflushed(self, now - oldest)

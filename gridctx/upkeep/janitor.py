@@ -31,7 +31,7 @@ class Janitor:
         self._name = tiers.runtime.nonce()
         self._roster = Roster({}, None, 0)
         self._membership: str | None = None
-        self._loops = Tasks()
+        self._loops = Tasks(tiers.loop)
 
     def start(self) -> None:
         for chore in (self._beat, self._scan, self._attend_to_due):
@@ -69,7 +69,7 @@ class Janitor:
 
     async def _beat(self) -> None:
         self._local.expire()
-        async with asyncio.timeout(self._tiers.settings.timeout):
+        with self._tiers.deadline():
             await self.sign_in()
 
     def _is_on_duty(self) -> bool:
@@ -94,7 +94,7 @@ class Janitor:
             if flushes_all:
                 await self._each([key for key in sound if key not in idle], self._flusher.flush)
             await asyncio.sleep(_SCAN_PAUSE)
-        async with asyncio.timeout(tiers.settings.timeout):
+        with tiers.deadline():
             self._roster = await change_roster(
                 tiers, lambda latest: latest.without(lapsed)._replace(membership=membership, scanned_at=now)
             )
@@ -113,7 +113,7 @@ class Janitor:
 
         async def one(key: str) -> None:
             try:
-                async with asyncio.timeout(self._tiers.settings.timeout):
+                with self._tiers.deadline():
                     await work(key)
             except CorruptError as error:
                 self._tiers.metrics.upkeep_failures.inc()

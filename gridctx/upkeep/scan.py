@@ -27,7 +27,7 @@ async def scan_heads(
     keys: list[str] = []
     while True:
         try:
-            async with asyncio.timeout(tiers.settings.timeout):
+            with tiers.deadline():
                 if not keys:
                     if (page := await anext(pages, None)) is None:
                         return

@@ -35,6 +35,7 @@ _PACKER_BUFFER = 256 << 10
 _AS_DATETIME = 3  # MessagePack's own timestamp is never written, and bypasses the hook for extensions
 
 _idle_packers: list[msgpack.Packer] = []  # making one costs more than packing a message; each has one user at a time
+_idle_tuple_packers: list[msgpack.Packer] = []
 
 
 class NewerFormatError(CorruptError):
@@ -95,6 +96,18 @@ def unpack(data: bytes) -> Any:
     except (ValueError, TypeError, ArithmeticError):
         pass
     return _unpack_any(data)
+
+
+def pack_tuples(value: Any) -> bytes:
+    """Encode plain MessagePack, in which any tuple is an array."""
+    try:
+        packer = _idle_tuple_packers.pop()
+    except IndexError:
+        packer = msgpack.Packer()
+    data: bytes = packer.pack(value)
+    if len(data) <= _PACKER_BUFFER:
+        _idle_tuple_packers.append(packer)
+    return data
 
 
 def unpack_tuples(data: bytes) -> Any:

@@ -240,7 +240,8 @@ async def test_an_archive_that_stops_in_the_middle_of_sealing_holds_up_no_other_
 async def test_a_large_commit_can_be_read_while_the_archive_is_down(world):
     a, b = await world.quiet_node(), await world.quiet_node()
     large = world.rng.randbytes(100_000)
-    gate = a.archive.hold_request("read_heads", skip=1)  # that of its flush
+    await a.get("chat")
+    gate = a.archive.hold_request("read_heads")  # that of its flush
     await a.append("chat", large)
     await asyncio.sleep(0.1)
     b.archive.state = "down"

@@ -36,8 +36,8 @@ MUTANTS = {
         Loader._load,
         "if standing is None:",
         "if standing is None and [early := await tiers.read_rows.one(key)]:",
-        "archived_head(await tiers.read_rows.one(key))",
-        "archived_head(early if 'early' in locals() else await tiers.read_rows.one(key))",
+        "row = await tiers.read_rows.one(key)",
+        "row = early if 'early' in locals() else await tiers.read_rows.one(key)",
     ),
     "only a first try skips the archive": (
         Write._first_guess,
@@ -47,9 +47,9 @@ MUTANTS = {
         "claimed",
     ),
     "a reader that misses a block flushes": (
-        Replica._with_present_blocks,
+        Replica._catch_up_with_blocks,
         "flushed = await self.flusher.flush(key)",
-        "raise",
+        "raise missed",
     ),
     "a snapshot carries the keys": (State.to_snapshot, "self.keys", "{}"),
     # Writing
@@ -76,7 +76,7 @@ MUTANTS = {
     "a commit belongs to its generation": (
         Write._edit,
         "if head.generation > terms.generation:",
-        "self._terms = terms = terms._replace(generation=max(terms.generation, head.generation))\n    if False:",
+        "terms.generation = max(terms.generation, head.generation)\n    if False:",
     ),
     "a writer keeps its commits": (Flusher._flush_now, "[kept for _, kept in waiting]", "[]"),
     "a commit has only what changed": (
@@ -87,8 +87,8 @@ MUTANTS = {
     "a full head takes no commit": (Flusher.check_room, "if head.unsealed_bytes >=", "if False and 0 >="),
     "a strict turn is not merged": (
         Write._check,
-        "if terms.exact_tip not in",
-        "if terms.reruns and terms.exact_tip not in",
+        "if terms.exact_tip is not None",
+        "if terms.reruns and terms.exact_tip is not None",
     ),
     "expect is checked at the opening": (Opening.run, "if options.expect and", "if False and"),
     "create=False needs a context": (Opening._admit, "if self._options.create is False and", "if False and"),
