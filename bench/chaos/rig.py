@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from bench.chaos.failover import ReplicatedMongo
 from bench.chaos.network import FarMember, PrivateNetwork, private_network
-from bench.chaos.redis_server import Redis
+from bench.redis_server import APPEND_ONLY, Redis
 from gridctx.cli.local import LocalCluster
 
 Layout = Literal["plain", "replicated", "divisible"]
@@ -32,7 +32,7 @@ class Rig(NamedTuple):
 @contextmanager
 def running_rig(directory: Path, layout: Layout, *, with_redis: bool) -> Iterator[Rig]:
     cluster = LocalCluster(directory)
-    redis = Redis(directory / "redis") if with_redis else None
+    redis = Redis(directory / "redis", *APPEND_ONLY) if with_redis else None
     network = None
     with ExitStack() as stack:
         if layout == "replicated":
