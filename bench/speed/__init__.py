@@ -1,0 +1,1 @@
+"""gridctx beside its peers, on real servers: `python -m bench.speed`."""

@@ -1,0 +1,38 @@
+"""gridctx, with its defaults and whatever the `GRIDCTX_*` variables say."""
+
+from prometheus_client import CollectorRegistry
+
+import gridctx
+from bench.speed.contestants.interface import Content, Replica, empty
+from bench.workload import Turn
+
+
+class Gridctx(Replica):
+    store: gridctx.Store
+
+    async def open(self) -> None:
+        self.store = await gridctx.connect(
+            grid=self.setup.grid, archive=self.setup.archive, registry=CollectorRegistry()
+        )
+
+    async def close(self) -> None:
+        await self.store.close()
+
+    async def take_turn(self, id: str, turn: Turn) -> int:
+        async with self.store.open(id) as context:
+            return change(context, turn)
+
+    async def read(self, id: str) -> Content:
+        context = await self.store.get(id)
+        return empty() if context is None else {"messages": context.messages, "state": context.state}
+
+    async def flush(self) -> None:
+        await self.store.flush()
+
+
+def change(context: gridctx.Context, turn: Turn) -> int:
+    seen = len(context.messages)  # the first access gives this turn its own copy of the whole history
+    context.messages.extend(turn.messages)
+    if turn.state is not None:
+        context.state = turn.state
+    return seen

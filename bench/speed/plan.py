@@ -1,0 +1,55 @@
+"""What is to be measured, and how much of it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from bench.speed.contestants import CONTESTANTS, Contestant
+from bench.workload import Workload
+
+_LONG = 100
+_USERS_OF_LONG = 4
+
+
+class Plan(NamedTuple):
+    workloads: list[Workload]
+    names_workloads: bool
+    """Whether the workloads were asked for by name. Otherwise the slower sections take only some."""
+    contestants: list[str]
+    """The names that were asked for, if any."""
+    repeats: int
+    slow_repeats: int
+    """For runs that take many seconds."""
+    seconds: float
+    users: int
+    warm_up: int
+    paced_rate: int
+    delay_ms: float
+    hot_writes: int
+    tail_messages: int
+    json_library: str
+    loop: str
+    chart: Path | None
+
+    def entrants(self, usual: Sequence[Contestant] = CONTESTANTS) -> list[Contestant]:
+        """Return the contestants that were asked for, or else a section's usual ones."""
+        return [each for each in CONTESTANTS if each.name in self.contestants] or list(usual)
+
+    def allows(self, contestant: Contestant) -> bool:
+        return not self.contestants or contestant.name in self.contestants
+
+    def users_of(self, workload: Workload) -> int:
+        return min(self.users, _USERS_OF_LONG) if is_long(workload) else self.users
+
+    def repeats_of(self, workload: Workload) -> int:
+        return self.slow_repeats if is_long(workload) else self.repeats
+
+    def short_workloads(self) -> list[Workload]:
+        """Leave out the long workloads, unless they were asked for or there are no others."""
+        short = [each for each in self.workloads if self.names_workloads or not is_long(each)]
+        return short or self.workloads
+
+
+def is_long(workload: Workload) -> bool:
+    """Whether its conversations have hundreds of turns."""
+    return workload.turns >= _LONG * len(workload.conversations)

@@ -1,0 +1,117 @@
+"""The servers. Each starts when a contestant first needs it, and is emptied and left to calm down after each run."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from pymongo import MongoClient
+
+from bench.cluster import Cluster, ClusterSite
+from bench.redis_server import Redis, ReplicatedRedis
+from bench.speed.contestants import Contestant, Service, mongodb, postgres
+from bench.speed.postgres_server import Postgres
+from bench.speed.setup import Setup
+from gridctx.cli.local import LocalCluster, Server
+
+_GLANCE = 0.1
+_CALM = 0.25
+"""The share of a core under which the servers, all together, count as idle."""
+
+
+class Rig:
+    def __init__(self, directory: Path, cluster: LocalCluster, site: ClusterSite, stack: ExitStack) -> None:
+        self.directory = directory
+        self.cluster = cluster
+        self.site = site
+        self.redis = Redis(directory / "redis")
+        self.safe_redis = ReplicatedRedis(directory)
+        self.postgres = Postgres(directory / "postgres")
+        self.versions: dict[str, str] = {}
+        self._stack = stack
+        self._started: set[Service] = {"hazelcast"}
+        self._mongodb: MongoClient[dict[str, Any]] = stack.enter_context(MongoClient(site.archive, timeoutMS=120_000))
+
+    def setup(self, json_library: str, loop: str) -> Setup:
+        return Setup(
+            grid=self.site.grid,
+            archive=self.site.archive,
+            members=[member.address for member in self.cluster.hazelcast.members],
+            cluster_name=self.cluster.hazelcast.name,
+            peers_map=f"gridctx.heads.{self.site.name}",
+            database=self.site.name,
+            shards=[shard.address for shard in self.cluster.mongodb.shards],
+            redis=self.redis.address,
+            safe_redis=self.safe_redis.primary.address,
+            postgres=self.postgres.address,
+            json_library=json_library,
+            loop=loop,
+        )
+
+    @property
+    def front_doors(self) -> list[Server]:
+        """The servers that applications connect to."""
+        grid, router = self.cluster.hazelcast, self.cluster.mongodb.router
+        return [*grid.members, router, self.redis, self.safe_redis.primary, self.postgres]
+
+    def start(self, service: Service) -> None:
+        if service in self._started:
+            return
+        match service:
+            case "mongodb":
+                name = f"{self.site.name}.{mongodb.COLLECTION}"
+                self._mongodb.admin.command("shardCollection", name, key={"_id": "hashed"})
+                self.versions["MongoDB"] = self._mongodb.server_info()["version"]
+            case "redis":
+                self.versions["Redis"] = self._stack.enter_context(self.redis).info()["redis_version"]
+            case "safe-redis":
+                self.versions["Redis"] = self._stack.enter_context(self.safe_redis).primary.info()["redis_version"]
+            case "postgres":
+                self.versions["PostgreSQL"] = self._stack.enter_context(self.postgres).execute(*postgres.SCHEMA)
+        self._started.add(service)
+
+    def clear(self, contestant: Contestant) -> None:
+        """Remove what it stored, and have the servers do now what they would otherwise do during the next run."""
+        for service in contestant.services:
+            match service:
+                case "hazelcast":
+                    self.site.destroy_maps()
+                case "mongodb":
+                    self._clear_mongodb()
+                case "redis":
+                    self.redis.clear()
+                case "safe-redis":
+                    self.safe_redis.primary.clear()
+                    self.safe_redis.primary.shorten_file()
+                case "postgres":
+                    self.postgres.execute(*postgres.CLEAR)
+
+    def calm_down(self, patience: float) -> None:
+        """Wait, for at most `patience` seconds, until the JVMs and MongoDB have ended their background work."""
+        pids = [pid for server in self.cluster.servers if (pid := server.pid)]
+        for _ in range(int(patience / _GLANCE)):
+            before = sum(map(_cpu_seconds, pids))
+            time.sleep(_GLANCE)
+            if sum(map(_cpu_seconds, pids)) - before < _CALM * _GLANCE:
+                return
+
+    def _clear_mongodb(self) -> None:
+        """The collections stay, because a drop leaves work for minutes later."""
+        database = self._mongodb[self.site.name]
+        for name in database.list_collection_names():
+            database[name].delete_many({})
+        self._mongodb.admin.command("fsync")
+
+
+@contextmanager
+def running_rig(directory: Path, cluster: LocalCluster) -> Iterator[Rig]:
+    """The cluster must be running. Other data on it are left alone."""
+    with Cluster(cluster).site() as site, ExitStack() as stack:
+        yield Rig(directory, cluster, site, stack)
+
+
+def _cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

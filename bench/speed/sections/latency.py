@@ -1,0 +1,54 @@
+"""One user, whose turns follow each other without a pause."""
+
+from collections.abc import Sequence
+
+from bench.speed import columns
+from bench.speed.arena import Arena
+from bench.speed.contestants import FLOOR, GRIDCTX, MONGODB, Contestant
+from bench.speed.meter import Sample
+from bench.speed.replays import first_turns, replay, shuffled
+from bench.speed.report import Report, Row, Table
+from bench.speed.targets import GOALS, MONGODB_LATENCY_TO_OURS, at_least, at_most
+from bench.workload import Workload
+
+_TURNS = 150
+
+
+def run(arena: Arena) -> Report:
+    plan = arena.plan
+    report = Report()
+    for workload in plan.workloads:
+        name = workload.name
+        results = race(arena, "latency", workload, plan.entrants(), plan.repeats_of(workload))
+        report.tables.append(Table(f"Latency: {name}, one user", [row(results, each) for each in results]))
+        report.data[name] = columns.to_json(results)
+        if goals := GOALS.get(name):
+            if goals.latency_to_floor and (times := columns.against(results, GRIDCTX, FLOOR, Sample.median_ms)):
+                report.targets.append(at_most(goals.latency_to_floor, f"{name}: latency ÷ the floor", times.median))
+            if times := columns.against(results, MONGODB, GRIDCTX, Sample.median_ms):
+                measure = f"{name}: MongoDB alone's latency ÷ gridctx's"
+                report.targets.append(at_least(MONGODB_LATENCY_TO_OURS, measure, times.median))
+    return report
+
+
+def race(
+    arena: Arena, label: str, workload: Workload, contestants: Sequence[Contestant], repeats: int
+) -> columns.Results:
+    """Every contestant replays the same few conversations, a whole number of times."""
+    conversations = first_turns(shuffled(workload), _TURNS)
+    seconds = arena.plan.seconds / 2
+    return arena.rounds(
+        f"{label}, {workload.name}",
+        contestants,
+        repeats,
+        lambda contestant: arena.run(replay, contestant, conversations, 1, seconds, len(conversations)),
+    )
+
+
+def row(results: columns.Results, contestant: Contestant) -> Row:
+    return {
+        "Contestant": contestant.title,
+        **columns.latencies(results[contestant]),
+        "÷ the floor": columns.against(results, contestant, FLOOR, Sample.median_ms),
+        "MongoDB alone ÷ this": columns.against(results, MONGODB, contestant, Sample.median_ms),
+    }

@@ -1,0 +1,30 @@
+"""What a worker is told: where the servers are, and how to reach them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Detour(NamedTuple):
+    """The way through the delaying proxy."""
+
+    ports: Mapping[int, int]
+    """The proxy's port for each server's."""
+    counter: Path
+
+
+class Setup(NamedTuple):
+    grid: str
+    archive: str
+    members: list[str]
+    cluster_name: str
+    peers_map: str
+    """A map that is configured as gridctx's heads are."""
+    database: str
+    shards: list[str]
+    redis: str
+    safe_redis: str
+    postgres: str
+    json_library: str
+    loop: str
+    detour: Detour | None = None
