@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import count
 
 from bench.speed.contestants import Contestant
 from bench.speed.contestants.interface import Replica
@@ -38,10 +39,13 @@ class Application:
         self.plays: list[Play] = []
         self._stride = 0 if is_sticky else 1
         self._prefix = secrets.token_hex(6)
+        self._numbers = count()
+
+    def new_id(self) -> str:
+        return f"{self._prefix}-{next(self._numbers)}"
 
     def begin(self, conversation: Conversation) -> Play:
-        number = len(self.plays)
-        self.plays.append(Play(f"{self._prefix}-{number}", conversation, number))
+        self.plays.append(Play(self.new_id(), conversation, home=len(self.plays)))
         return self.plays[-1]
 
     async def step(self, play: Play) -> float:
@@ -52,7 +56,7 @@ class Application:
         seen = await replica.take_turn(play.id, turn)
         seconds = time.perf_counter() - start
         play.turns_taken += 1
-        if seen != play.messages:
+        if seen is not None and seen != play.messages:
             raise RunError(f"{play.conversation.id}: turn {play.turns_taken} saw {seen} messages, not {play.messages}")
         play.messages += len(turn.messages)
         return seconds
@@ -75,15 +79,17 @@ class Application:
         """Open the connections that so many users need, which the first timed turns would otherwise wait for."""
         await self.replay([_GREETING] * max(2 * users, 8), users)
         await self.flush()
+        self.plays.clear()
 
     async def flush(self) -> None:
         await together(replica.flush() for replica in self.replicas)
 
     async def verify(self) -> None:
-        """Compare contexts with their sources, in value and type: an even sample, from the last one back."""
+        """Compare contexts with their sources, in value and type: an even sample of those not yet verified."""
+        plays, self.plays = self.plays, []
         if not self.replicas[0].keeps_content:
             return
-        for play in self.plays[:: -max(1, len(self.plays) // _VERIFIED)]:
+        for play in plays[:: -max(1, len(plays) // _VERIFIED)]:
             source = play.conversation
             expected = source._replace(turns=source.turns[: play.turns_taken]).final()
             found = await self.replicas[play.home % len(self.replicas)].read(play.id)

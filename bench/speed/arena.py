@@ -1,14 +1,15 @@
 """Where contestants take their turns at the servers: one at a time, warm, and on empty stores."""
 
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from typing import ParamSpec, TypeVar
 
 from bench.speed.contestants import FLOOR, Contestant
 from bench.speed.plan import Plan
 from bench.speed.replays import replay, shuffled
 from bench.speed.rig import Rig
+from bench.speed.setup import Setup
 from bench.speed.worker import Job, Worker
 
 P = ParamSpec("P")
@@ -26,6 +27,14 @@ class Arena:
 
     def close(self) -> None:
         self._stack.close()
+
+    @contextmanager
+    def using(self, setup: Setup) -> Iterator[None]:
+        usual, self.setup = self.setup, setup
+        try:
+            yield
+        finally:
+            self.setup = usual
 
     def rounds(
         self, label: str, contestants: Sequence[Contestant], repeats: int, run: Callable[[Contestant], T]

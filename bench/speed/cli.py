@@ -27,7 +27,7 @@ from bench.speed.loops import LOOPS
 from bench.speed.plan import Plan
 from bench.speed.report import Report, Table, target_table
 from bench.speed.rig import running_rig
-from bench.speed.sections import latency, throughput
+from bench.speed.sections import cold, delay, growth, hot, imports, latency, middleware, paced, throughput
 from bench.speed.targets import GOALS
 from bench.workload import Workload
 from gridctx.cli.local import CommandError, LocalCluster
@@ -35,6 +35,13 @@ from gridctx.cli.local import CommandError, LocalCluster
 SECTIONS: dict[str, Callable[[Arena], Report]] = {
     "throughput": throughput.run,
     "latency": latency.run,
+    "paced": paced.run,
+    "delay": delay.run,
+    "growth": growth.run,
+    "middleware": middleware.run,
+    "hot": hot.run,
+    "cold": cold.run,
+    "imports": imports.run,
 }
 
 _SLOW_REPEATS = 3
@@ -47,6 +54,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail("it reads traffic from the counters of the Linux kernel, so it needs Linux", 2)
     if options.cluster and not (options.cluster / "router").is_dir():
         return _fail(f"{options.cluster} is not the folder of a local cluster", 2)
+    if options.chart and ("growth" not in (options.section or SECTIONS) or not options.chart.parent.is_dir()):
+        return _fail("--chart needs the growth section, and a folder that exists", 2)
     try:
         plan = _plan(options)
         with _arena(plan, options.cluster) as arena:
@@ -169,7 +178,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--contestant", choices=[each.name for each in CONTESTANTS], action="append", help="only this one; likewise")
     count("--limit", None, "only the first N conversations of each workload")
     count("--repeats", 5, "rounds")
-    count("--slow-repeats", None, f"rounds on long conversations, paced and delayed (default: up to {_SLOW_REPEATS})")
+    count("--slow-repeats", None, f"rounds of the runs that take long (default: up to {_SLOW_REPEATS})")
     add("--seconds", type=_positive, default=1.5, help="how long a run begins new conversations (default: 1.5)")
     count("--users", 32, "conversations at a time; at most 4 if they are long")
     count("--warm-up", 60_000, "calls that warm the JVMs; 0 warms no contestant either", lowest=0)

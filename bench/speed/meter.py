@@ -8,10 +8,15 @@ from typing import Any, NamedTuple
 
 from bench.speed.application import Application
 from bench.speed.contestants import Contestant
+from bench.speed.errors import RunError
 from bench.speed.oplog import WriteCounter
+from bench.speed.proxy_server import totals
 from bench.speed.setup import Setup
 from bench.speed.stats import percentile
 from bench.traffic import SocketMeter
+
+_IN_FLIGHT = 32_768
+"""Room for background traffic that the kernel and the proxy count on different sides of a reading."""
 
 
 class Sample(NamedTuple):
@@ -46,6 +51,7 @@ async def measure(
     meter = SocketMeter(own_port=0)
     gc.collect()
     writes = WriteCounter(setup.shards, setup.database) if "mongodb" in contestant.services else None
+    proxied = totals(setup.detour.own_port).bytes if setup.detour else None
     before = meter.read()
     cpu, start = time.process_time(), time.perf_counter()
 
@@ -54,5 +60,9 @@ async def measure(
 
     seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
     after = meter.read()
-    written = writes.read() if writes else None
-    return Sample(latencies, seconds, cpu, after.sent - before.sent, after.received - before.received, written)
+    sent, received = after.sent - before.sent, after.received - before.received
+    if setup.detour and proxied is not None:
+        proxied = totals(setup.detour.own_port).bytes - proxied
+        if proxied + _IN_FLIGHT < sent + received:
+            raise RunError(f"only {proxied:,} of its {sent + received:,} bytes went through the proxy")
+    return Sample(latencies, seconds, cpu, sent, received, writes.read() if writes else None, proxied)

@@ -14,7 +14,7 @@ _USERS_OF_LONG = 4
 class Plan(NamedTuple):
     workloads: list[Workload]
     names_workloads: bool
-    """Whether the workloads were asked for by name. Otherwise the slower sections take only some."""
+    """Whether the workloads were asked for by name. Otherwise some sections take only the first."""
     contestants: list[str]
     """The names that were asked for, if any."""
     repeats: int
@@ -44,10 +44,9 @@ class Plan(NamedTuple):
     def repeats_of(self, workload: Workload) -> int:
         return self.slow_repeats if is_long(workload) else self.repeats
 
-    def short_workloads(self) -> list[Workload]:
-        """Leave out the long workloads, unless they were asked for or there are no others."""
-        short = [each for each in self.workloads if self.names_workloads or not is_long(each)]
-        return short or self.workloads
+    def few_workloads(self) -> list[Workload]:
+        """Return the workloads that were asked for, or else only the first."""
+        return self.workloads if self.names_workloads else self.workloads[:1]
 
 
 def is_long(workload: Workload) -> bool:

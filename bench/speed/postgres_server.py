@@ -1,24 +1,26 @@
 """PostgreSQL on loopback, with its default durability.
 
-It refuses to run as root, so root runs it as `nobody`. That user may reach neither the server's folder nor root's
-cache of programs, so the data go to a temporary folder of their own, with a copy of the programs if need be.
+It refuses to run as root, so root runs it as `nobody`. That user may not reach root's own folders, so the data go
+to a temporary folder of their own, and root installs the programs under /var/cache.
 """
 
 import asyncio
 import os
 import pwd
-import shutil
 import signal
 import stat
 import subprocess
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import asyncpg
 
 from gridctx.cli.local import CommandError, Server, find_program
+from gridctx.cli.local.files import cache_directory
 from gridctx.cli.local.ports import HOST
 
+_CACHE_OF_ROOT = "/var/cache/gridctx"
 _SETTINGS = {"listen_addresses": HOST, "unix_socket_directories": "", "dynamic_shared_memory_type": "mmap"}
 
 
@@ -31,7 +33,7 @@ class Postgres(Server):
 
     def command(self) -> list[str]:
         """Make an empty database too."""
-        programs = find_program("postgres", "postgresql", fit=_has_initdb).resolve().parent
+        programs = _find_programs()
         self._home = tempfile.TemporaryDirectory(prefix="gridctx-postgres-")
         home = Path(self._home.name)
         as_user = []
@@ -39,8 +41,6 @@ class Postgres(Server):
             nobody = pwd.getpwnam("nobody")
             as_user = ["setpriv", f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}", "--clear-groups"]
             os.chown(home, nobody.pw_uid, nobody.pw_gid)
-            if not all(folder.stat().st_mode & stat.S_IXOTH for folder in programs.parents):
-                programs = shutil.copytree(programs.parent, home / "programs", symlinks=True) / programs.name
         data = f"{home}/data"
         options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"]
         made = subprocess.run([*as_user, programs / "initdb", *options, data], cwd=home, capture_output=True, text=True)
@@ -84,5 +84,19 @@ def url(address: str) -> str:
     return f"postgresql://postgres@{address}/postgres?sslmode=disable"
 
 
-def _has_initdb(postgres: Path) -> bool:
-    return postgres.resolve().with_name("initdb").exists()
+def _find_programs() -> Path:
+    """conda-forge's build cannot be moved once it is installed."""
+    elsewhere = {} if _is_reachable(cache_directory()) else {"GRIDCTX_CACHE_DIR": _CACHE_OF_ROOT}
+    with patch.dict(os.environ, elsewhere):
+        return find_program("postgres", "postgresql", fit=_is_fit).resolve().parent
+
+
+def _is_fit(postgres: Path) -> bool:
+    return postgres.resolve().with_name("initdb").exists() and _is_reachable(postgres.resolve())
+
+
+def _is_reachable(path: Path) -> bool:
+    """Whether the user that will run the server can get there."""
+    return os.geteuid() != 0 or all(
+        each.stat().st_mode & stat.S_IXOTH for each in (path, *path.parents) if each.exists()
+    )

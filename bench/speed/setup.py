@@ -1,7 +1,6 @@
 """What a worker is told: where the servers are, and how to reach them."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 
@@ -10,7 +9,8 @@ class Detour(NamedTuple):
 
     ports: Mapping[int, int]
     """The proxy's port for each server's."""
-    counter: Path
+    own_port: int
+    """Where it tells its totals."""
 
 
 class Setup(NamedTuple):

@@ -31,7 +31,7 @@ class Replica(ABC):
     """One copy of an application, with a client and connections of its own."""
 
     keeps_content = True
-    """False for a yardstick, which only counts a context's messages."""
+    """False for a yardstick, which does not store the messages."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -44,8 +44,11 @@ class Replica(ABC):
     async def close(self) -> None: ...
 
     @abstractmethod
-    async def take_turn(self, id: str, turn: Turn) -> int:
-        """Read the whole history, add the turn's messages, set its state and save. Return how many were read."""
+    async def take_turn(self, id: str, turn: Turn) -> int | None:
+        """Read the whole history, add the turn's messages, set its state and save.
+
+        Return how many messages were read. Only a yardstick that reads nothing returns None.
+        """
 
     async def read(self, id: str) -> Content:
         """Return a context's content, which is empty if it does not exist."""

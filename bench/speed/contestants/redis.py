@@ -3,18 +3,21 @@
 import asyncio
 import random
 import time
+from collections import defaultdict
 from typing import Any
 
 from redis.asyncio import Redis
 
 from bench.speed.contestants.interface import Content, Replica, apply, empty, joined
 from bench.speed.errors import RefusedError, RunError
+from bench.speed.setup import Setup
 from bench.workload import Turn
 
 _TIMEOUT = 10
 """Seconds, as for gridctx."""
-_FIRST_PAUSE = 0.002
-_LONGEST_PAUSE = 0.25
+_FIRST_PAUSE = 0.01
+_LONGEST_PAUSE = 1.0
+"""With shorter pauses, many writers of one context spend their time on reads that come to nothing."""
 
 
 class BareRedis(Replica):
@@ -80,6 +83,18 @@ class SafeRedis(BareRedis):
 
     def _address(self) -> str:
         return self.setup.safe_redis
+
+
+class QueuedRedis(SafeRedis):
+    """One replica's turns on a context wait for each other, as gridctx's writes do, so only the replicas race."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._queues: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def take_turn(self, id: str, turn: Turn) -> int:
+        async with self._queues[id]:
+            return await super().take_turn(id, turn)
 
 
 class RedisList(BareRedis):

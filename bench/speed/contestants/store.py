@@ -11,14 +11,13 @@ class Gridctx(Replica):
     store: gridctx.Store
 
     async def open(self) -> None:
-        self.store = await gridctx.connect(
-            grid=self.setup.grid, archive=self.setup.archive, registry=CollectorRegistry()
-        )
+        self._registry = CollectorRegistry()
+        self.store = await gridctx.connect(grid=self.setup.grid, archive=self.setup.archive, registry=self._registry)
 
     async def close(self) -> None:
         await self.store.close()
 
-    async def take_turn(self, id: str, turn: Turn) -> int:
+    async def take_turn(self, id: str, turn: Turn) -> int | None:
         async with self.store.open(id) as context:
             return change(context, turn)
 
@@ -28,6 +27,9 @@ class Gridctx(Replica):
 
     async def flush(self) -> None:
         await self.store.flush()
+
+    def archive_reads(self) -> float:
+        return self._registry.get_sample_value("gridctx_reads_total", {"tier": "archive"}) or 0
 
 
 def change(context: gridctx.Context, turn: Turn) -> int:

@@ -1,21 +1,16 @@
 """Many users who never pause: the rate, its costs, and the room that the archive takes."""
 
 from collections.abc import Sequence
-from typing import cast
 
 from bench.speed import columns
-from bench.speed.application import running, together
 from bench.speed.arena import Arena, say
 from bench.speed.contestants import GRIDCTX, MONGODB, SAFE_REDIS, Contestant
-from bench.speed.contestants.store import Gridctx
-from bench.speed.errors import RunError
 from bench.speed.meter import Sample
-from bench.speed.replays import replay, shuffled
+from bench.speed.replays import replay, shuffled, store_and_evict
 from bench.speed.report import Report, Row, Table
-from bench.speed.setup import Setup
 from bench.speed.stats import spread
 from bench.speed.targets import GOALS, at_least, at_most
-from bench.workload import Conversation, Workload
+from bench.workload import Workload
 
 
 def run(arena: Arena) -> Report:
@@ -57,28 +52,6 @@ def row(results: columns.Results, contestant: Contestant) -> Row:
         "÷ MongoDB alone": columns.against(results, contestant, MONGODB, Sample.rate),
         **columns.costs(results[contestant]),
     }
-
-
-async def store_and_evict(
-    contestant: Contestant, setup: Setup, conversations: Sequence[Conversation], users: int
-) -> list[str]:
-    """Replay each conversation once, evict it if the contestant is gridctx, and return the ids in that order."""
-    async with running(contestant, setup) as application:
-        await application.replay(conversations, users)
-        await application.flush()
-        await application.verify()
-        ids = [play.id for play in application.plays]
-        application.plays.clear()  # or they would be verified again, which loads them
-        waiting = iter(ids)
-
-        async def evict() -> None:
-            for id in waiting:
-                if not await cast(Gridctx, application.replicas[0]).store.evict(id):
-                    raise RunError(f"{id} could not be evicted")
-
-        if contestant.replica is Gridctx:
-            await together(evict() for _ in range(users))
-        return ids
 
 
 def _room(arena: Arena, workload: Workload, report: Report) -> Row:
