@@ -179,7 +179,7 @@ def _parser() -> argparse.ArgumentParser:
     count("--limit", None, "only the first N conversations of each workload")
     count("--repeats", 5, "rounds")
     count("--slow-repeats", None, f"rounds of the runs that take long (default: up to {_SLOW_REPEATS})")
-    add("--seconds", type=_positive, default=1.5, help="how long a run begins new conversations (default: 1.5)")
+    add("--seconds", type=_positive, default=1.25, help="how long a run begins new conversations (default: 1.25)")
     count("--users", 32, "conversations at a time; at most 4 if they are long")
     count("--warm-up", 60_000, "calls that warm the JVMs; 0 warms no contestant either", lowest=0)
     count("--paced-rate", 200, "turns a second in the steady paced run")

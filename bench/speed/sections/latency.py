@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from bench.speed import columns
 from bench.speed.arena import Arena
-from bench.speed.contestants import FLOOR, GRIDCTX, MONGODB, Contestant
+from bench.speed.contestants import FLOOR, GRIDCTX, MONGODB, STICKY, Contestant
 from bench.speed.meter import Sample
+from bench.speed.plan import is_long
 from bench.speed.replays import first_turns, replay, shuffled
 from bench.speed.report import Report, Row, Table
 from bench.speed.targets import GOALS, MONGODB_LATENCY_TO_OURS, at_least, at_most
@@ -19,7 +20,9 @@ def run(arena: Arena) -> Report:
     report = Report()
     for workload in plan.workloads:
         name = workload.name
-        results = race(arena, "latency", workload, plan.entrants(), plan.repeats_of(workload))
+        # On long conversations the other peers take minutes, and the growth section has their figures.
+        contestants = plan.entrants([GRIDCTX, STICKY, MONGODB, FLOOR]) if is_long(workload) else plan.entrants()
+        results = race(arena, "latency", workload, contestants, plan.repeats_of(workload))
         report.tables.append(Table(f"Latency: {name}, one user", [row(results, each) for each in results]))
         report.data[name] = columns.to_json(results)
         if goals := GOALS.get(name):
