@@ -1,0 +1,49 @@
+"""The speed benchmark's statistics, tables and chart."""
+
+from xml.etree import ElementTree
+
+from bench.speed.chart import Line, line_chart
+from bench.speed.report import Table, target_table
+from bench.speed.stats import Spread, percentile, ratio, spread
+from bench.speed.targets import at_least, at_most
+
+
+def test_a_spread_is_the_median_and_the_extremes() -> None:
+    assert str(spread([1200, 9.5, 30, 20])) == "25.0 (9.50-1,200)"
+    assert str(spread([3])) == "3.00"
+
+
+def test_a_ratio_is_taken_within_each_round() -> None:
+    assert ratio([10, 20, 90], [5, 40, 30]) == Spread(2, 0.5, 3)  # the medians would give 0.67
+
+
+def test_a_percentile_is_one_of_the_values() -> None:
+    assert percentile(range(200, 0, -1), 99) == 198
+    assert percentile([1, 7], 99) == percentile([7], 99) == 7
+
+
+def test_a_table_leaves_out_empty_columns() -> None:
+    table = Table("T", [{"Name": "a", "Rate": 1234, "Absent": None}, {"Name": "b", "Share": 0.5}])
+
+    lines = ["| Name | Rate | Share |", "|---|--:|--:|", "| a | 1,234 |  |", "| b |  | 0.50 |"]
+    assert table.markdown().splitlines() == ["### T", "", *lines]
+
+
+def test_a_target_is_met_at_its_bound_and_not_by_rounding() -> None:
+    targets = [at_least(6, "a", 6), at_least(6, "b", 5.999), at_most(2, "c", 2), at_most(2, "d", 2.001)]
+
+    assert [row["Result"] for row in target_table(targets).rows] == ["met", "**missed**", "met", "**missed**"]
+
+
+def test_a_chart_stays_on_its_canvas_and_keeps_its_labels_apart() -> None:
+    lines = [Line("a & b", [0.1, 1], stands_out=True), Line("c", [2, 1]), Line("d", [1, 100])]
+
+    root = ElementTree.fromstring(line_chart("Title", "x", "y", [5, 1200], lines))
+
+    points = [point.split(",") for line in root.findall("{*}polyline") for point in line.attrib["points"].split()]
+    assert len(points) == 6
+    assert all(
+        0 < float(x) < int(root.attrib["width"]) and 0 < float(y) < int(root.attrib["height"]) for x, y in points
+    )
+    heights = {text.text: float(text.attrib["y"]) for text in root.findall("{*}text")}
+    assert heights["d"] < heights["a & b"] <= heights["c"] - int(root.attrib["font-size"])
