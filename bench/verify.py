@@ -65,14 +65,13 @@ def difference(expected: Any, found: Any, path: str) -> str | None:
 
 
 def check_spread(archives: Sequence[Mapping[str, Stored]], contexts: int) -> list[str]:
-    """Return a problem for each shard that has no heads or no blocks in any of the archives."""
+    """Return a problem for each shard that has no heads in any of the archives."""
     if contexts < ENOUGH_TO_SPREAD:
         return []
     return [
-        f"the shard {shard} holds no {kind}"
+        f"the shard {shard} holds no heads"
         for shard in sorted({shard for archive in archives for shard in archive})
-        for kind in ("heads", "blocks")
-        if not any(getattr(archive[shard], kind) for archive in archives if shard in archive)
+        if not any(archive[shard].heads for archive in archives if shard in archive)
     ]
 
 

@@ -174,6 +174,15 @@ class Node(Store):
     def metric(self, name, **labels):
         return self.registry.get_sample_value(f"gridctx_{name}", labels)
 
+    async def seal_and_evict(self, id):
+        """Evict as if the head were over `seal_bytes`, so that even a small context is in blocks."""
+        tiers = (await self._connection.replica()).tiers
+        settings, tiers.settings = tiers.settings, tiers.settings._replace(seal_bytes=0)
+        try:
+            return await self.evict(id)
+        finally:
+            tiers.settings = settings
+
     async def crash(self):
         self.grid.state = self.archive.state = "down"
         await crash(self)

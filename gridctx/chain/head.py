@@ -2,8 +2,13 @@
 
 The chain is `spans` (sealed commits, in blocks), then `links` (the newest commits, in the head itself). After
 a grid fault one version can mean two things, so heads are compared by generation and tip, never by version.
+
+Every turn decodes a head and encodes the next. So links are kept in three columns, which take no Python code
+for each link, and tuples are made without their classes' code.
 """
 
+from functools import lru_cache
+from operator import countOf
 from typing import Any, NamedTuple
 
 from gridctx.chain import record
@@ -15,6 +20,7 @@ from gridctx.values.codec import MAX_DEPTH, NewerFormatError, is_deeper, pack_tu
 from gridctx.values.ops import message_growth
 
 _TIP_SIZE = len(ROOT)
+_only_bytes = frozenset({bytes}).issuperset
 
 
 class Link(NamedTuple):
@@ -48,7 +54,9 @@ class Head(NamedTuple):
     """Raised by every delete."""
     spans: tuple[Span, ...] = ()
     snapshot: Span | None = None
-    links: tuple[Link, ...] = ()
+    ids: bytes = b""
+    tips: bytes = b""
+    commits: tuple[bytes | BlockRef, ...] = ()
     owner: str | None = None
     created_at: int = 0
     updated_at: int = 0
@@ -64,16 +72,20 @@ class Head(NamedTuple):
     deleting: bool = False
 
     @property
+    def links(self) -> list[Link]:
+        return [Link(_nth(self.ids, index), _nth(self.tips, index), data) for index, data in enumerate(self.commits)]
+
+    @property
     def sealed(self) -> int:
         return self.spans[-1].version if self.spans else 0
 
     @property
     def version(self) -> int:
-        return self.spans[-1].version + len(self.links) if self.spans else len(self.links)
+        return self.spans[-1].version + len(self.commits) if self.spans else len(self.commits)
 
     @property
     def tip(self) -> bytes:
-        return self.links[-1].tip if self.links else self.spans[-1].tip if self.spans else ROOT
+        return self.tips[-_TIP_SIZE:] if self.tips else self.spans[-1].tip if self.spans else ROOT
 
     @property
     def expires_at(self) -> int | None:
@@ -81,7 +93,15 @@ class Head(NamedTuple):
 
     @property
     def unsealed_bytes(self) -> int:
-        return sum([len(data) if type(data) is bytes else INLINE_LIMIT for _, _, data in self.links])
+        """A large commit counts as the most that one in the head may take."""
+        large = countOf(map(type, self.commits), BlockRef)
+        return sum(map(len, self.commits)) + large * (INLINE_LIMIT - len(BlockRef._fields))
+
+    def has_link(self, id: bytes) -> bool:
+        at = self.ids.find(id)
+        while at > 0 and at % ID_SIZE:
+            at = self.ids.find(id, at + 1)
+        return at >= 0
 
     def is_doomed(self, now: int) -> bool:
         """Say whether it has expired or is being deleted. Then it takes no commits, and reads as absent."""
@@ -98,10 +118,13 @@ class Head(NamedTuple):
         """Return the tip at a version, if the head shows it without a block being read."""
         index = version - self.sealed
         if index > 0:
-            return self.links[index - 1].tip if index <= len(self.links) else None
+            return self.tips[(index - 1) * _TIP_SIZE : index * _TIP_SIZE] or None
         if version == 0:
             return ROOT
-        return next((span.tip for span in reversed(self.spans) if span.version == version), None)
+        for span in reversed(self.spans):
+            if span.version <= version:
+                return span.tip if span.version == version else None
+        return None
 
     def extends(self, other: "Head") -> bool:
         """Say whether the other's chain is known to be a prefix of this one."""
@@ -111,20 +134,19 @@ class Head(NamedTuple):
 
     def append(self, commit: Commit, body: bytes, data: bytes | BlockRef, owner: str | None) -> "Head":
         """Return the head with one more commit. The first gives the context its owner."""
-        generation, spans, snapshot, links, has_owner, created, updated, ttl, messages, size, fence = self[:-4]
-        meta, lock, used_at, deleting = self[-4:]
+        generation, spans, snapshot, ids, tips, commits, has_owner, created, updated, ttl, messages, size = self[:-5]
+        fence, meta, lock, used_at, deleting = self[-5:]
         time, tip = commit.time, next_tip(self.tip, body)
-        if links or spans:
+        if commits or spans:
             owner = has_owner
         else:
             created = time
         if commit.meta:
             ttl = commit.meta.get("ttl", ttl)
             fence = token + tip if (token := commit.meta.get("lock")) else fence
-        links += (tuple.__new__(Link, (commit.id, tip, data)),)
         messages += message_growth(commit.ops)
         size, updated, used_at = max(size + commit.growth, 0), max(updated, time), max(used_at, time)
-        chain = generation, spans, snapshot, links
+        chain = generation, spans, snapshot, ids + commit.id, tips + tip, (*commits, data)
         return tuple.__new__(
             Head, (*chain, owner, created, updated, ttl, messages, size, fence, meta, lock, used_at, deleting)
         )
@@ -137,8 +159,13 @@ class Head(NamedTuple):
             or self.tip_at(archived.sealed) != archived.spans[-1].tip
         ):
             return self
-        links = self.links[archived.sealed - self.sealed :]
-        return self._replace(spans=archived.spans, snapshot=archived.snapshot, links=links)
+        return self.sealed_as(archived.spans, archived.snapshot)
+
+    def sealed_as(self, spans: tuple[Span, ...], snapshot: Span | None) -> "Head":
+        """Return the head with other blocks, and without the links that they hold."""
+        held = spans[-1].version - self.sealed
+        ids, tips = self.ids[held * ID_SIZE :], self.tips[held * _TIP_SIZE :]
+        return self._replace(spans=spans, snapshot=snapshot, ids=ids, tips=tips, commits=self.commits[held:])
 
     def for_archive(self) -> "Head":
         return self.with_use(None, 0, deleting=False)
@@ -149,12 +176,16 @@ class Head(NamedTuple):
 
     def piece_names(self) -> set[str]:
         refs = [span.ref for span in (*self.spans, self.snapshot) if span]
-        refs += [link.data for link in self.links if isinstance(link.data, BlockRef)]
+        refs += [data for data in self.commits if isinstance(data, BlockRef)]
         return {name for ref in refs for name in ref.piece_names()}
 
     def encode(self, nonce: bytes = b"") -> bytes:
         """A fresh nonce keeps a grid value from ever repeating, which compare-and-set relies on."""
         return record.wrap(record.Kind.HEAD, pack_tuples((nonce, *self)), compress=False)
+
+    def encode_for_archive(self) -> bytes:
+        """Compressed as a whole, its commits take little more room than they would in a block."""
+        return record.wrap(record.Kind.HEAD, pack_tuples((b"", *self.for_archive())))
 
     @classmethod
     def decode(cls, data: bytes) -> "Head":
@@ -167,21 +198,22 @@ class Head(NamedTuple):
 
 
 def _read_head(fields: Any) -> Head:
-    """Every turn comes through here, so the checks are inline and the tuples are made without their classes' code."""
     if type(fields) is not tuple:
         raise ValueError
     if len(fields) > 1 + len(Head._fields):  # to rewrite it would drop them
         raise NewerFormatError("head", f"{len(fields)} fields")
-    _, generation, spans, snapshot, links, owner, created, updated, ttl, messages, size, fence, meta = fields[:-3]
-    lock, used_at, deleting = fields[-3:]
+    _, generation, spans, snapshot, ids, tips, commits, owner, created, updated, ttl, messages, size = fields[:-5]
+    fence, meta, lock, used_at, deleting = fields[-5:]
     if not (
         type(generation) is type(created) is type(updated) is type(messages) is type(size) is type(used_at) is int
         and generation >= 0
         and abs(created) | abs(updated) | abs(used_at) | abs(messages) | abs(size) | generation < LIMIT
-        and type(spans) is type(links) is tuple
+        and type(spans) is type(commits) is tuple
+        and type(ids) is type(tips) is type(fence) is bytes
+        and len(ids) == ID_SIZE * len(commits)
+        and len(tips) == _TIP_SIZE * len(commits)
         and (owner is None or type(owner) is str)
         and (ttl is None or is_count(ttl))
-        and type(fence) is bytes
         and type(meta) is dict
         and not (meta and is_deeper(meta, MAX_DEPTH))
         and type(deleting) is bool
@@ -197,11 +229,13 @@ def _read_head(fields: Any) -> Head:
         lock = Hold(*lock)
         if type(lock.token) is not bytes or not is_number(lock.until):
             raise ValueError
-    return tuple.__new__(
-        Head, (generation, spans, snapshot, _read_links(links), *fields[5:-3], lock, used_at, deleting)
-    )
+    if not _only_bytes(map(type, commits)):
+        commits = tuple([data if type(data) is bytes else read_ref(data) for data in commits])
+    chain = generation, spans, snapshot, ids, tips, commits
+    return tuple.__new__(Head, (*chain, *fields[7:-3], lock, used_at, deleting))
 
 
+@lru_cache(256)  # they stay the same from turn to turn
 def _read_spans(rows: Any) -> tuple[Span, ...]:
     spans = []
     before = 0
@@ -219,13 +253,9 @@ def _read_spans(rows: Any) -> tuple[Span, ...]:
     return tuple(spans)
 
 
-def _read_links(rows: Any) -> tuple[Link, ...]:
-    links = []
-    for id, tip, data in rows:
-        if not (type(id) is type(tip) is bytes and len(id) == ID_SIZE and len(tip) == _TIP_SIZE):
-            raise ValueError
-        links.append(tuple.__new__(Link, (id, tip, data if type(data) is bytes else read_ref(data))))
-    return tuple(links)
+def _nth(column: bytes, index: int) -> bytes:
+    """Ids and tips are of one size."""
+    return column[index * ID_SIZE : (index + 1) * ID_SIZE]
 
 
 def placeholder(nonce: bytes) -> bytes:

@@ -38,11 +38,11 @@ class State(NamedTuple):
         if known < 0 or self.generation != head.generation or head.tip_at(self.version) != self.tip:
             return None
         commits = []
-        for _, tip, data in head.links[known:]:  # noqa: B007  # the last one is the head's
+        for data in head.commits[known:]:
             if not isinstance(data, bytes):
                 return None
             commits.append(Commit.decode(record.unwrap(record.Kind.COMMIT, data)))
-        return self.advance(commits, tip) if commits else self
+        return self.advance(commits, head.tip) if commits else self
 
     def advance(self, commits: Sequence[Commit], tip: bytes, document: Document | None = None) -> "State":
         """Return the state after the commits that lead to `tip`. `document` is theirs, if it is known."""

@@ -25,11 +25,13 @@ class Blocks:
     def __init__(self, tiers: Tiers) -> None:
         self._tiers = tiers
 
-    async def read(self, key: str, wanted: Mapping[BlockRef, record.Kind]) -> tuple[dict[BlockRef, bytes], bool]:
-        """Return the blocks' bodies, and whether the archive was needed."""
+    async def read(
+        self, key: str, wanted: Mapping[BlockRef, record.Kind], *, is_cold: bool
+    ) -> tuple[dict[BlockRef, bytes], bool]:
+        """Return the blocks' bodies, and whether the archive was needed. Eviction took a cold context's copies."""
         bodies: dict[BlockRef, bytes] = {}
         with suppress(GridctxError):  # whatever the cache lacks or has damaged, the archive has
-            cached = await self._tiers.grid.get_blocks(key, _piece_names(wanted))
+            cached = {} if is_cold else await self._tiers.grid.get_blocks(key, _piece_names(wanted))
             for ref, kind in wanted.items():
                 with suppress(KeyError):
                     bodies[ref] = _join(ref, kind, cached)
@@ -49,13 +51,13 @@ class Blocks:
     async def write(self, key: str, blocks: Iterable[Block]) -> None:
         await self._tiers.write_pieces.many([(BlockId(key, name), piece) for name, piece in _pieces(blocks).items()])
 
-    async def write_sealed(self, key: str, blocks: Sequence[Block], *, caches: bool) -> None:
+    async def write_sealed(self, key: str, blocks: Sequence[Block]) -> None:
         """Store blocks for a head that is yet to be written. If that is refused, call `sweep` with them.
 
         They are cached before any head names them, or:  A seals;  the archive stops;  B needs the new block.
         """
         await self.write(key, blocks)
-        if caches and is_cacheable(pieces := _pieces(blocks)):
+        if is_cacheable(pieces := _pieces(blocks)):
             with suppress(GridctxError):
                 await self._tiers.grid.put_blocks(key, pieces)
 

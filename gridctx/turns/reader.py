@@ -13,11 +13,12 @@ LOCAL, GRID, ARCHIVE = range(3)
 
 
 class Reader:
-    """`depth` is the deepest tier that content has come from."""
+    """`depth` is the deepest tier that content has come from. A head that `is_cold` has just been loaded."""
 
-    def __init__(self, blocks: Blocks, key: str, head: Head) -> None:
+    def __init__(self, blocks: Blocks, key: str, head: Head, *, is_cold: bool = False) -> None:
         self.head = head
-        self.depth = LOCAL
+        self.depth = ARCHIVE if is_cold else LOCAL
+        self._is_cold = is_cold
         self._blocks = blocks
         self._key = key
         self._bodies: dict[BlockRef, bytes] = {}
@@ -104,14 +105,15 @@ class Reader:
             if after < span.version and version < until:
                 parts.append((span.ref, version, tip, span.version, span.tip))
             version, tip = span.version, span.tip
-        for link in head.links:
-            if after <= version < until:
-                parts.append((link.data, version, tip, version + 1, link.tip))
-            version, tip = version + 1, link.tip
+        if until > version:
+            for link in head.links[: until - version]:
+                if after <= version:
+                    parts.append((link.data, version, tip, version + 1, link.tip))
+                version, tip = version + 1, link.tip
         return parts
 
     async def _fetch(self, wanted: dict[BlockRef, record.Kind]) -> None:
         if lacking := {ref: kind for ref, kind in wanted.items() if ref not in self._bodies}:
-            bodies, from_archive = await self._blocks.read(self._key, lacking)
+            bodies, from_archive = await self._blocks.read(self._key, lacking, is_cold=self._is_cold)
             self._bodies |= bodies
             self.depth = max(self.depth, ARCHIVE if from_archive else GRID)

@@ -136,10 +136,7 @@ class Replica:
         raise UnavailableError(f"{about}gave up after {self.settings.timeout:g} s: {cause}") from failure
 
     def reader(self, key: str, seen: Seen) -> Reader:
-        reader = Reader(self.blocks, key, seen.head)
-        if seen.loaded:
-            reader.depth = ARCHIVE
-        return reader
+        return Reader(self.blocks, key, seen.head, is_cold=seen.loaded)
 
     async def head(self, key: str, *, creates: bool = False) -> Seen:
         """Read a head on a caller's behalf, which counts as a use of the context."""
@@ -185,7 +182,7 @@ class Replica:
         archived, head = flushed.archived, flushed.seen.head if flushed.seen else flushed.archived
         # A grid that has sealed as much as the archive must have its list, and no flush will change that.
         is_up_to_date = (head.generation, head.sealed) == (archived.generation, archived.sealed)
-        named = archived.piece_names() | (head._replace(links=()).piece_names() if is_up_to_date else set())
+        named = archived.piece_names() | (head._replace(commits=()).piece_names() if is_up_to_date else set())
         if missed.piece in named:
             raise missed
 

@@ -66,7 +66,7 @@ class Tiers:
             key=key,
             revision=after.revision + 1 if after else 1,
             generation=head.generation,
-            data=head.for_archive().encode(),
+            data=head.encode_for_archive(),
             namespace=split_key(key)[0],
             owner=head.owner,
             updated_at=head.updated_at if head.version else None,

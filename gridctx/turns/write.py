@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gridctx.chain.block import Block, BlockRef, place
-from gridctx.chain.commit import AWAITS_ARCHIVE, KEYED, Commit
+from gridctx.chain.commit import AWAITS_ARCHIVE, KEYED, ROOT, Commit
 from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
 from gridctx.chain.state import State
@@ -95,6 +95,8 @@ class Tries:
     floor: int | None = None
     drafts: list[bytes] = field(default_factory=list)  # the mark of each
     in_doubt: bool = False
+    clear_up_to: tuple[int, bytes] = (0, ROOT)
+    """The version and tip of a chain that is known not to have it. That spares a retry reading new blocks."""
 
     def draft_of(self, commit: Commit) -> int | None:
         """Return which of our drafts a commit under our key is, or None if it is another call's."""
@@ -157,6 +159,7 @@ class Write:
         else:
             self._was_refused = written is None
         if written is None:
+            self._tries.clear_up_to = seen.head.version, seen.head.tip
             self._spent_alone = replica.time() - started
             return None
 
@@ -246,9 +249,7 @@ class Write:
     def _is_first_on(self, head: Head) -> bool:
         """Say whether the draft goes onto this head as it is, and no earlier try or attempt has to be looked for."""
         terms, base = self._terms, self._draft.base
-        if terms.turn_key.given and (
-            terms.turn_key.floor < head.sealed or any(link.id == self._id for link in head.links)
-        ):
+        if terms.turn_key.given and (terms.turn_key.floor < head.sealed or head.has_link(self._id)):
             return False
         return (
             self._tries.floor is None
@@ -307,7 +308,8 @@ class Write:
             if not turn_key.given:
                 return None
         reader = round_.reader()
-        ids = await reader.ids(self._tries.floor)
+        clear, tip = self._tries.clear_up_to
+        ids = await reader.ids(max(self._tries.floor, clear if head.tip_at(clear) == tip else 0))
         version = ids.get(self._id) or ids.get(turn_key.finishing_id)
         if version is None:
             return None

@@ -39,13 +39,13 @@ class Flush:
         self._tiers, self._loader, self._blocks, self._local, self._writer = tiers, loader, blocks, local, writer
         self._reconciler = Reconciler(blocks, local)
 
-    async def run(self, key: str, kept: Sequence[Kept], *, seals_all: bool, touches: bool) -> Flushed:
+    async def run(self, key: str, kept: Sequence[Kept], *, touches: bool) -> Flushed:
         """Return once the archive has `kept`, and all that the grid had when this began."""
         missed = None
         attempts = 0
         while True:
             try:
-                if flushed := await self._attempt(key, kept, seals_all, touches):
+                if flushed := await self._attempt(key, kept, touches):
                     return flushed
             except MissingBlockError as error:
                 # Another replica may have merged it since we read the archive's head. The next attempt reads it anew.
@@ -56,7 +56,7 @@ class Flush:
             if attempts > 2:
                 await self._tiers.runtime.back_off(attempts - 3, longest=0.05)
 
-    async def _attempt(self, key: str, kept: Sequence[Kept], seals_all: bool, touches: bool) -> Flushed | None:
+    async def _attempt(self, key: str, kept: Sequence[Kept], touches: bool) -> Flushed | None:
         tiers = self._tiers
         data = await tiers.grid.get(key)
         if data is not None and is_placeholder(data):
@@ -79,9 +79,9 @@ class Flush:
                 return None
         self._report(key, reconciled)
 
-        sealed = await self._seal(key, head, row, seals_all)
+        sealed = await self._seal(key, head, row)
         if sealed.head is not head or head.tip != archived.tip:
-            await self._blocks.write_sealed(key, sealed.blocks, caches=not seals_all)  # which an eviction follows
+            await self._blocks.write_sealed(key, sealed.blocks)
             row = await tiers.write_head(key, sealed.head, row)
             if row is None:
                 if sealed.blocks:
@@ -94,8 +94,8 @@ class Flush:
             await self._blocks.remove(key, sorted(head.piece_names() - archived.piece_names()))
         return Flushed(seen, archived, row)
 
-    async def _seal(self, key: str, head: Head, row: Row | None, seals_all: bool) -> Sealed:
-        if head.unsealed_bytes > (0 if seals_all else self._tiers.settings.seal_bytes):
+    async def _seal(self, key: str, head: Head, row: Row | None) -> Sealed:
+        if head.unsealed_bytes > self._tiers.settings.seal_bytes:
             with suppress(CorruptError):  # damage to old blocks must not keep new commits from the archive
                 return await seal(self._blocks, self._local, key, head, row.revision + 1 if row else 1)
         return Sealed(head, [])

@@ -18,6 +18,7 @@ from gridctx.upkeep.reconcile import Kept
 log = logging.getLogger("gridctx")
 
 _AT_ONCE = 256
+_OVERSIZE = 2  # times `seal_bytes`: a head that grows so fast is sealed without waiting for the next flush
 _BYTES_PER_KEPT = 500  # what its Python objects take beyond its stored size
 
 
@@ -38,6 +39,8 @@ class Flusher:
         self._tiers, self._flush, self._settings = tiers, flush, tiers.settings
         self._kept: dict[str, list[tuple[float, Kept]]] = {}  # with the time of acknowledgement
         self._kept_bytes = 0
+        seal_bytes = self._settings.seal_bytes
+        self._oversize = min(_OVERSIZE * seal_bytes, (seal_bytes + self._settings.max_head_bytes) // 2)
         # Dicts serve as sets that keep their order.
         self._due: dict[str, None] = {}
         self._read: dict[str, None] = {}
@@ -63,7 +66,7 @@ class Flusher:
         self._kept.setdefault(key, []).append((self._tiers.time(), kept))
         self._kept_bytes += len(kept.body) + _BYTES_PER_KEPT
         self._due[key] = None
-        if head.unsealed_bytes > self._settings.seal_bytes:  # every turn sends the head, so keep it small
+        if head.unsealed_bytes > self._oversize:  # every turn sends the head, so keep it small
             self._oversized[key] = None
             self._has_oversized.set()
 
@@ -108,15 +111,15 @@ class Flusher:
             raise BacklogError(f"{backlog}, and cannot be sealed because a block is damaged")
         await self._flush_quietly(self._kept)
 
-    async def flush(self, key: str, *, seals_all: bool = False) -> Flushed:
+    async def flush(self, key: str) -> Flushed:
         """Return once the archive has every commit that was acknowledged before this call."""
         asked = next(self._ticks)
         with self._lines.join(key) as line:
             async with line.lock:
                 latest = line.value
-                if latest.flushed is None or latest.began < asked or seals_all:
+                if latest.flushed is None or latest.began < asked:
                     began = next(self._ticks)
-                    latest.flushed, latest.began = await self._flush_now(key, seals_all), began
+                    latest.flushed, latest.began = await self._flush_now(key), began
                 return latest.flushed
 
     async def flush_all(self) -> None:
@@ -124,13 +127,13 @@ class Flusher:
         for error in (await self._flush_many({**self._due, **self._kept})).values():
             raise error
 
-    async def _flush_now(self, key: str, seals_all: bool) -> Flushed:
+    async def _flush_now(self, key: str) -> Flushed:
         # Before the grid is read: a commit acknowledged after that would seem to be missing from it.
         waiting = list(self._kept.get(key, ()))
         touches = self._read.pop(key, False) is None
         self._due.pop(key, None)
         try:
-            flushed = await self._flush.run(key, [kept for _, kept in waiting], seals_all=seals_all, touches=touches)
+            flushed = await self._flush.run(key, [kept for _, kept in waiting], touches=touches)
         except BaseException as error:
             self._due[key] = None
             if isinstance(error, UnavailableError | OutcomeUnknownError):

@@ -51,8 +51,7 @@ class Reconciler:
     async def run(self, key: str, grid: Head, archived: Head, kept: Sequence[Kept]) -> Reconciled:
         _check_not_behind(grid, archived)
         if grid.extends(archived):
-            in_grid = {link.id for link in grid.links}
-            head, strays = grid.with_blocks_of(archived), [one for one in kept if one.id not in in_grid]
+            head, strays = grid.with_blocks_of(archived), [one for one in kept if not grid.has_link(one.id)]
         elif grid.generation < archived.generation:
             head, strays = archived._replace(used_at=grid.used_at), list(kept)
         else:

@@ -72,12 +72,12 @@ class Remover:
         await self.delete(key, Deletion(lambda head: head.is_doomed(self._tiers.runtime.now())))
 
     async def evict(self, key: str, *, only_if_idle: bool = False) -> bool:
-        """Flush, seal, and remove from the grid. Return False if the context is locked or being written."""
+        """Flush, and remove from the grid. Return False if the context is locked or being written."""
         tiers = self._tiers
-        seen, archived, row = await self._flusher.flush(key, seals_all=True)
+        seen, archived, row = await self._flusher.flush(key)
         if seen and seen.head.is_doomed(tiers.runtime.now()):
             await self.remove_doomed(key)
-            seen, archived, row = await self._flusher.flush(key, seals_all=True)
+            seen, archived, row = await self._flusher.flush(key)
         if seen:
             head = seen.head
             if (

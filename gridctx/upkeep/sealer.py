@@ -24,9 +24,9 @@ async def seal(blocks: Blocks, local: Local, key: str, head: Head, revision: int
     reader = Reader(blocks, key, head)
     parts = list(head.spans)
     messages = head.spans[-1].messages if head.spans else 0
-    for link, entry in zip(head.links, await reader.entries(head.sealed), strict=True):
+    for data, entry in zip(head.commits, await reader.entries(head.sealed), strict=True):
         messages += message_growth(Commit.decode(entry.body).ops)
-        ref = link.data if isinstance(link.data, BlockRef) else BlockRef("", 0, len(entry.body))
+        ref = data if isinstance(data, BlockRef) else BlockRef("", 0, len(entry.body))
         parts.append(Span(ref, entry.version, entry.tip, messages))
 
     spans, made = [], []
@@ -38,7 +38,7 @@ async def seal(blocks: Blocks, local: Local, key: str, head: Head, revision: int
             last = last._replace(ref=made[-1].ref)
         spans.append(last)
 
-    sealed = head._replace(spans=tuple(spans), links=())
+    sealed = head.sealed_as(tuple(spans), head.snapshot)
     if needs_snapshot(sealed):
         state = await reader.state(local.get(key))
         made.append(make_block(record.Kind.SNAPSHOT, state.to_snapshot(), head.generation, revision))

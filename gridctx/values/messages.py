@@ -1,17 +1,20 @@
 """Copies of a long message list, and finding out that a turn has left it alone, without recursion.
 
 Every turn copies the whole list, and nearly every turn only appends. So the containers inside the messages
-are listed once, with the links between them, and each copy is two flat loops over those lists.
+are listed once, with the links between them, and each copy is flat loops over those lists.
 """
 
 import gc
 import threading
+from bisect import bisect_left
 from operator import is_
 from typing import Any
 
 from gridctx.values.align import shared_prefix
 from gridctx.values.copy import ATOMS, Copier
 from gridctx.values.ops import MESSAGES
+
+_BLANK: dict[Any, Any] = {}
 
 
 class MessagePlan:
@@ -20,75 +23,98 @@ class MessagePlan:
     def __init__(self) -> None:
         self._mutex = threading.Lock()  # with `connect_sync`, turns copy in their own threads
         self._messages: list[Any] = []
-        self._containers: list[Any] = [[]]  # the first stands for the message list
-        self._links: list[tuple[int, Any, int]] = []  # parent, key, child; link i leads to container i + 1
-        self._starts: list[int] = []  # where each message's containers start
-        self._irregular: list[int] = []  # messages that hold more than dicts, lists and atoms
+        self._tops: list[dict[Any, Any]] = []  # each message, if it is a dict of dicts, lists and atoms; else a blank
+        self._atoms: list[int] = []  # the places of the blanks that stand for atoms
+        self._irregular: list[int] = []  # and of the other blanks
+        self._inner: list[Any] = []  # the containers inside the tops
+        self._top_links: list[tuple[int, Any, int]] = []  # a top, a key, and the inner container there
+        self._inner_links: list[tuple[int, Any, int]] = []
 
     def copy(self, messages: list[Any], copier: Copier) -> "MessageCopy":
         """Return a live copy of stored messages."""
         with self._mutex:
             self._follow(messages)
-            originals = self._containers[1:]
-            copies = [messages.copy(), *[container.copy() for container in originals]]
-            for parent, key, child in self._links:
-                copies[parent][key] = copies[child]
+            originals = self._tops.copy()
+            tops = list(map(dict.copy, originals))
+            inner = [container.copy() for container in self._inner]
+            for top, key, child in self._top_links:
+                tops[top][key] = inner[child]
+            for parent, key, child in self._inner_links:
+                inner[parent][key] = inner[child]
+            handed = tops.copy() if self._atoms or self._irregular else tops
+            for index in self._atoms:
+                handed[index] = messages[index]
             irregular = self._irregular.copy()
-        live = copies.pop(0)
         for index in irregular:
-            live[index] = copier.thaw(messages[index])
-        return MessageCopy(live, messages, originals, copies, irregular)
+            handed[index] = copier.thaw(messages[index])
+        return MessageCopy(handed, messages, originals, tops, inner, irregular)
 
     def _follow(self, messages: list[Any]) -> None:
         kept = shared_prefix(self._messages, messages)
-        if kept < len(self._starts):
-            self._cut(self._starts[kept])
-            del self._starts[kept:]
-            self._irregular = [index for index in self._irregular if index < kept]
-        for index in range(kept, len(messages)):
-            self._starts.append(len(self._containers))
-            if type(messages[index]) not in ATOMS and not self._add(0, index, messages[index]):
-                self._cut(self._starts[index])
-                self._irregular.append(index)
+        if kept < len(self._tops):
+            self._cut(kept)
+        for message in messages[kept:]:
+            # The collector does not track a dict that holds no container.
+            if type(message) is dict and not gc.is_tracked(message):
+                self._tops.append(message)
+                continue
+            index, inner = len(self._tops), len(self._inner)
+            if type(message) is dict and self._add(message, index, self._top_links):
+                self._tops.append(message)
+            else:
+                self._cut_inner(inner)
+                self._tops.append(_BLANK)
+                (self._atoms if type(message) in ATOMS else self._irregular).append(index)
         self._messages = messages
 
-    def _add(self, parent: int, key: Any, value: Any) -> bool:
-        kind = type(value)
-        if kind is not dict and kind is not list:
-            return False
-        child = len(self._containers)
-        self._containers.append(value)
-        self._links.append((parent, key, child))
-        for step, item in value.items() if kind is dict else enumerate(value):
-            if kind is dict and type(step) is not str:
+    def _add(self, container: Any, place: int, links: list[tuple[int, Any, int]]) -> bool:
+        """List the containers inside one, and say whether they are all plain."""
+        is_dict = type(container) is dict
+        for key, item in container.items() if is_dict else enumerate(container):
+            kind = type(item)
+            if is_dict and type(key) is not str:
                 return False
-            if type(item) not in ATOMS and not self._add(child, step, item):
+            if kind is dict or kind is list:
+                child = len(self._inner)
+                links.append((place, key, child))
+                self._inner.append(item)
+                if gc.is_tracked(item) and not self._add(item, child, self._inner_links):
+                    return False
+            elif kind not in ATOMS:
                 return False
         return True
 
-    def _cut(self, start: int) -> None:
-        del self._containers[start:]
-        del self._links[start - 1 :]
+    def _cut(self, kept: int) -> None:
+        del self._tops[kept:]
+        del self._atoms[bisect_left(self._atoms, kept) :]
+        del self._irregular[bisect_left(self._irregular, kept) :]
+        self._cut_inner(next((child for top, _, child in self._top_links if top >= kept), len(self._inner)))
+
+    def _cut_inner(self, kept: int) -> None:
+        del self._inner[kept:]
+        for links in (self._top_links, self._inner_links):
+            while links and links[-1][2] >= kept:
+                links.pop()
 
 
 class MessageCopy:
     """A live message list, and what is needed to see whether the messages that it began with are edited."""
 
+    __slots__ = ("_handed", "_inner", "_irregular", "_items", "_originals", "_stored", "_tops", "live")
+
     def __init__(
         self,
-        live: list[Any],
+        handed: list[Any],
         stored: list[Any],
         originals: list[Any],
-        copies: list[Any],
+        tops: list[Any],
+        inner: list[Any],
         irregular: list[int],
     ) -> None:
-        self.live = live
-        self._handed = live.copy()
-        self._stored = stored
-        self._originals = originals
-        self._copies = copies
-        self._irregular = irregular
-        self._items = gc.get_referents(*copies)  # the items of every container, gathered in one C call
+        self.live = handed.copy()
+        self._handed, self._stored, self._originals = handed, stored, originals
+        self._tops, self._inner, self._irregular = tops, inner, irregular
+        self._items = gc.get_referents(*tops, *inner)  # the items of every container, gathered in one C call
 
     def appended(self, live: list[Any], base: list[Any], copier: Copier) -> list[Any] | None:
         """Return the stored form of what `live` has after `base`, or None unless that is plainly all that changed."""
@@ -112,6 +138,6 @@ class MessageCopy:
         return (
             len(live) >= len(self._handed)
             and all(map(is_, live, self._handed))
-            and all(map(is_, gc.get_referents(*self._copies), self._items))
-            and self._copies == self._originals
+            and all(map(is_, gc.get_referents(*self._tops, *self._inner), self._items))
+            and self._tops == self._originals
         )

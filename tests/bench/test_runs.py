@@ -54,7 +54,7 @@ def test_a_run_on_real_servers_fills_both_shards_and_cleans_up(cluster: LocalClu
     for result in results:
         assert result.turns == workload.turns
         assert len(result.shards) == 2
-        assert all(shard.heads and shard.blocks for shard in result.shards.values())
+        assert all(shard.heads for shard in result.shards.values())
         assert sum(shard.heads for shard in result.shards.values()) == len(conversations)
         assert 0 < result.commit_bytes < min(result.sent_per_turn, result.received_per_turn)
     heading = "\n".join(table(results).splitlines()[:2])

@@ -76,10 +76,10 @@ def test_near_misses_differ(expected: object, found: object) -> None:
     assert str(difference([expected], [found], "it")).startswith("it[0]")
 
 
-def test_every_shard_must_hold_heads_and_blocks_given_enough_contexts() -> None:
-    lopsided = {"a": Stored(20, 30, 900), "b": Stored(4, 0, 100)}
+def test_every_shard_must_hold_heads_given_enough_contexts() -> None:
+    lopsided = {"a": Stored(20, 30, 900), "b": Stored(0, 0, 0)}
     mirrored = {"a": lopsided["b"], "b": lopsided["a"]}
 
-    assert check_spread([lopsided], ENOUGH_TO_SPREAD) == ["the shard b holds no blocks"]
+    assert check_spread([lopsided], ENOUGH_TO_SPREAD) == ["the shard b holds no heads"]
     assert check_spread([lopsided], 3) == []
     assert check_spread([lopsided, mirrored], ENOUGH_TO_SPREAD) == []

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from gridctx.chain import record
 from gridctx.chain.block import make_block
 from gridctx.chain.commit import KEYED, RESCUED, ROOT, Commit, next_tip
-from gridctx.chain.head import Head, Hold, Link, Span
+from gridctx.chain.head import Head, Hold, Span
 from gridctx.chain.state import State
 from gridctx.values.codec import pack
 from gridctx.values.copy import ATOMS, Copier, Opaque
@@ -70,7 +70,9 @@ def assemble(bodies=BODIES, change=lambda kind, body: body):
     head = Head(
         spans=(span(0, 2, 3), span(2, 4, 5)),
         snapshot=Span(store(record.Kind.SNAPSHOT, snapshot_body(tips[3])), 3, tips[3], 3),
-        links=tuple(Link(COMMITS[index].id, tips[index + 1], data) for index, data in enumerate(unsealed, 4)),
+        ids=b"".join(commit.id for commit in COMMITS[4:]),
+        tips=b"".join(tips[5:]),
+        commits=tuple(unsealed),
         owner="ana",
         created_at=NOW,
         updated_at=NOW,

@@ -163,8 +163,8 @@ async def test_a_newer_envelope_says_so_and_is_left_alone(world, target, index, 
         [name] = (head.spans[-1] if target == "block" else head.snapshot).ref.piece_names()
         world.grid.blocks[BlockId(KEY, name)] = pieces[name] = with_byte(pieces[name], index, value)
     if target == "commit":
-        *links, last = head.links
-        head = head._replace(links=(*links, last._replace(data=with_byte(last.data, index, value))))
+        *commits, last = head.commits
+        head = head._replace(commits=(*commits, with_byte(last, index, value)))
     newer_head = with_byte(head.encode(), index, value)
     archive(world, newer_head if target == "archive head" else head.encode(), pieces)
     world.set_grid("chat", newer_head if target == "grid head" else None)
@@ -215,7 +215,7 @@ async def test_unknown_entries_of_meta_are_passed_on(world):
     archive(world, head._replace(meta={"later": b"kept"}, lock=None).encode(), pieces)
     store = await world.node()
     await store.append("chat", "eight")
-    assert await store.evict("chat")
+    assert await store.seal_and_evict("chat")
     assert world.head("chat").meta == {"later": b"kept"}
     assert last in world.everything_stored()
     assert (await store.get("chat")).messages[-2:] == ["seven", "eight"]

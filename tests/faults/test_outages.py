@@ -135,7 +135,7 @@ async def archived_context(world):
         await a.update("chat", lambda ctx: ctx.state.update(value=world.rng.randbytes(5000)))
     for _ in range(4):
         await a.append("chat", world.rng.randbytes(5000))
-    await a.evict("chat")
+    await a.seal_and_evict("chat")
     return await world.node(), world.head("chat")
 
 

@@ -133,7 +133,7 @@ async def test_lost_reply(world, answer):
     async def others_go_on(send):
         await send()
         await b.append("chat", "other")
-        await b.evict("chat")
+        await b.seal_and_evict("chat")
         if answer == "lost":
             raise OutcomeUnknownError("no answer")
         return await send()  # the grid has run it twice
@@ -194,7 +194,7 @@ async def test_a_commit_in_doubt_is_never_reported_as_not_stored(world):
     gate.open()
     with pytest.raises(OutcomeUnknownError) as caught:
         await saving
-    await b.evict("chat")
+    await b.seal_and_evict("chat")
     a.grid.state = "up"
     await turn(key=caught.value.key)
     await b.append("chat", "once", key=caught.value.key)
@@ -264,7 +264,7 @@ async def test_split_brain(world, creates):
     b.grid.tier = world.grid  # healed; a's head wins the merge, although the archive has b's
     await a.crash()
     c = await world.quiet_node()
-    await c.evict("chat")
+    await c.seal_and_evict("chat")
     assert await archived(world) == (await b.get("chat")).messages == ["b's k", "b", "a"]
     assert [commit.messages for commit in seen] == [["a"], ["a's k"]]
     await watch.aclose()
@@ -340,7 +340,7 @@ async def merge_blocks(world, store):
 async def test_stale_block_list(world, stalled):
     a, c = await two(world, seal_bytes=1000)
     await c.append("chat", "first")
-    await c.evict("chat")
+    await c.seal_and_evict("chat")
     await c.append("chat", "second")
     old = world.in_grid("chat")
     gate = a.archive.hold_request("write_heads") if stalled == "flusher" else a.grid.hold_request("get_blocks")
@@ -371,7 +371,7 @@ async def test_lock_takeover(world, then):
                 await b.open("chat", lock=True).__aenter__()
             else:
                 await b.append("chat", "b", lock=True)
-                assert then == "released" or await b.evict("chat")
+                assert then == "released" or await b.seal_and_evict("chat")
             a.grid.state = "up"
 
     with pytest.raises(ConflictError, match="the lock ran out") as caught:
@@ -405,11 +405,11 @@ async def test_blind_delete(world, owner):
 async def test_delete_then_create(world):
     a, b = await two(world)
     await a.append("chat", "same")
-    await a.evict("chat")
+    await a.seal_and_evict("chat")
     gate = a.archive.hold_request("list_blocks")
     deleting = await held(gate, a.delete("chat"))
     await b.append("chat", "same")
-    await b.evict("chat")
+    await b.seal_and_evict("chat")
     await b.append("chat", blob := world.rng.randbytes(100_000))
     gate.open()
     await deleting
@@ -434,7 +434,7 @@ async def test_a_delete_whose_caller_died_is_finished_by_whoever_comes_next(worl
 async def test_a_block_that_a_reader_caches_after_a_delete_does_not_stay(world):
     a, b = await two(world)
     await a.append("chat", "secret")
-    await a.evict("chat")
+    await a.seal_and_evict("chat")
     gate = b.grid.hold_request("put_blocks")
     await b.get("chat")
     await a.delete("chat")
@@ -446,7 +446,7 @@ async def test_a_block_that_a_reader_caches_after_a_delete_does_not_stay(world):
 @in_world
 async def test_a_large_commit_outlives_a_sweep_but_not_a_delete(world):
     a, b = await two(world)
-    for id, interfere in (("swept", b.evict), ("deleted", b.delete)):
+    for id, interfere in (("swept", b.seal_and_evict), ("deleted", b.delete)):
         await a.append(id, "first")
         gate = a.archive.hold_reply("write_blocks") if id == "swept" else a.archive.hold_request("write_blocks")
         writing = await held(gate, a.append(id, world.rng.randbytes(100_000)))
@@ -464,7 +464,7 @@ async def test_a_large_commit_outlives_a_sweep_but_not_a_delete(world):
 async def test_stampede(world):
     a, b = await two(world, seal_bytes=100_000)
     await a.append("chat", "old")
-    await a.evict("chat")
+    await a.seal_and_evict("chat")
     a.archive.calls.clear()
 
     async def turn(store, number):
@@ -534,11 +534,11 @@ async def test_a_load_that_began_before_a_tombstone_installs_nothing(world):
 async def test_a_stale_load_cannot_use_a_later_loads_placeholder(world):
     a, b = await two(world)
     await b.append("chat", FIVE)
-    await b.evict("chat")
+    await b.seal_and_evict("chat")
     stale = a.archive.hold_reply("read_heads")
     loading = await held(stale, a.get("chat"))
     await b.append("chat", 6)
-    await b.evict("chat")
+    await b.seal_and_evict("chat")
     later = b.archive.hold_reply("read_heads")
     reading = await held(later, b.get("chat"))
     stale.open()
@@ -593,7 +593,7 @@ async def test_a_block_that_a_sealer_caches_after_a_delete_is_taken_out_again(wo
 async def test_a_block_that_a_reader_caches_while_the_head_is_marked_for_deletion_is_taken_out_again(world):
     a, b = await two(world)
     await a.append("chat", "secret")
-    await a.evict("chat")
+    await a.seal_and_evict("chat")
     caching = a.grid.hold_request("put_blocks")
     await a.get("chat")
     await caching.reached.wait()
@@ -613,7 +613,7 @@ async def test_a_look_that_misses_a_merged_block_leaves_no_doubt_once_it_is_repe
 
     async def seal(message):
         await b.append("chat", message)
-        await b.evict("chat")
+        await b.seal_and_evict("chat")
 
     await b.append("chat", "first")
     turn = a.open("chat")

@@ -78,7 +78,7 @@ async def _values(store):
         ctx.state["draft"] = ctx.state["draft"].replace("edited", "spliced")
         del ctx.state["gone"]
         ctx.slots["order"].total = Decimal("0.00")
-    assert await store.evict("values")
+    assert await store.seal_and_evict("values")
 
 
 async def _views(store):
@@ -105,7 +105,7 @@ async def _long(world):
 
 async def _large(world, store):
     await store.append("large", "x" * 1_100_000)
-    assert await store.evict("large")
+    assert await store.seal_and_evict("large")
     await store.append("large", "y" * 1_100_000, durability="archive")
     head = world.head("large")
     assert ".t" in head.spans[0].ref.name

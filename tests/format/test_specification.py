@@ -60,10 +60,11 @@ def read(db, key):
     found = db.execute("SELECT value FROM gridctx_grid WHERE key = ?", (key,)).fetchone()
     found = found or db.execute("SELECT data FROM gridctx_heads WHERE key = ?", (key,)).fetchone()
     head = decode(body_of(found[0], HEAD))
-    spans, snapshot, links = head[2:5]
+    spans, snapshot, _, tips, commits = head[2:7]
     runs = [(fetch(reference, BLOCK), tip) for reference, _, tip, _ in spans]
     runs += [
-        ([body_of(data, COMMIT)] if isinstance(data, bytes) else fetch(data, BLOCK), tip) for _, tip, data in links
+        ([body_of(data, COMMIT)] if isinstance(data, bytes) else fetch(data, BLOCK), tips[12 * index :][:12])
+        for index, data in enumerate(commits)
     ]
     document = fetch(snapshot[0], SNAPSHOT)[1] if snapshot else {"messages": [], "slots": {}, "user": {}, "state": {}}
     version, tip = 0, bytes(12)

@@ -223,8 +223,8 @@ class Run:
             self.ledger.observe(["\x1f" + id for id in self.about(arguments[0]).split(",")])
         elif method == "replace_if_same" and result and arguments[0] != ROSTER_KEY:
             self.past_values[arguments[0]].append(arguments[1])
-            if self.is_healthy and (links := Head.decode(arguments[2]).links):
-                before = Head(links=links[:-1]).unsealed_bytes
+            if self.is_healthy and (commits := Head.decode(arguments[2]).commits):
+                before = Head(commits=commits[:-1]).unsealed_bytes
                 if before >= self.settings["max_head_bytes"]:
                     self.fail(Violation(f"promise 2: a head of {before} bytes took another commit"))
 

@@ -98,7 +98,7 @@ async def test_a_snapshot_bounds_a_cold_load_and_history_stays_whole(world):
 async def test_reads_are_counted_by_the_tier_that_had_the_content(world):
     a, b = await world.node(), await world.node()
     await a.append("chat", 1)
-    await a.evict("chat")
+    await a.seal_and_evict("chat")
     await b.get("chat")
     await b.get("chat")
     await b.get("chat")

@@ -37,7 +37,7 @@ async def test_only_idle_contexts_are_evicted_and_they_come_back(world):
             await b.get("read")
         assert sorted(world.grid.heads) == ["\x1flocked", "\x1fread", "roster"]
     assert (a.metric("evictions_total"), b.metric("evictions_total")) == (1, 0)
-    assert (world.head("idle").links, world.row("never created")) == ((), None)
+    assert (world.head("idle").version, world.row("never created")) == (1, None)
     assert (await b.get("idle")).messages == ["idle"]
 
 

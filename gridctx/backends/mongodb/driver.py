@@ -1,4 +1,7 @@
-"""The only module that knows Motor. The others use what it has in common with `AsyncMongoClient`."""
+"""The only module that knows the two drivers apart. The others use what they have in common.
+
+A user may bring a client of either. Our own is PyMongo's, since Motor's threads take the interpreter from turns.
+"""
 
 import asyncio
 from typing import Any
@@ -13,20 +16,19 @@ DATABASES = (AsyncIOMotorDatabase, AsyncDatabase)
 
 async def connect(uri: str) -> Any:
     """Return a client that connects on first use. Making one reads certificates, so a thread does it."""
-    return await asyncio.to_thread(AsyncIOMotorClient, uri)
+    return await asyncio.to_thread(pymongo.AsyncMongoClient, uri)
 
 
 async def disconnect(client: Any) -> None:
     """Close a client from `connect`. It says goodbye to the server, which need not be there."""
     with pymongo.timeout(1):
         try:
-            await asyncio.to_thread(client.close)
+            await client.close()
         except RuntimeError as error:
             if not is_shut_down(error):
                 raise
-            client.close()
 
 
 def is_shut_down(error: RuntimeError) -> bool:
-    """Motor works in a thread pool, which takes no more work once the main thread has ended."""
+    """Both drivers look hosts up in a thread pool, which takes no more work once the main thread has ended."""
     return "cannot schedule new futures" in str(error)
