@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gridctx.cli.local.grid import LocalGrid
+from gridctx.cli.local.grid import HEAP_MIB, LocalGrid
 from gridctx.cli.local.mongo import ShardedMongo
 from gridctx.cli.local.server import Group, Server
 
@@ -11,9 +11,9 @@ from gridctx.cli.local.server import Group, Server
 class LocalCluster(Group):
     """Hazelcast members and a MongoDB of two shards. The same folder gives the same ports and data."""
 
-    def __init__(self, directory: Path, members: int = 3) -> None:
+    def __init__(self, directory: Path, members: int = 3, *, heap_mib: int = HEAP_MIB) -> None:
         self.directory = directory.resolve()
-        self.hazelcast = LocalGrid(directory, members)
+        self.hazelcast = LocalGrid(directory, members, heap_mib=heap_mib)
         self.mongodb = ShardedMongo(directory)
         self.grid = self.hazelcast.url
         self.archive = self.mongodb.url

@@ -14,10 +14,10 @@ from gridctx.cli.local.ports import HOST
 from gridctx.cli.local.server import Group, Server
 
 MEMBER_CONFIG = Path(__file__).parent.parent / "hazelcast.yaml"
+HEAP_MIB = 512
 
 _JVM_OPTIONS = [
     "-Xms64m",
-    "-Xmx512m",
     "-XX:+UseSerialGC",  # no collector threads to compete with the other servers
     "-XX:+ExitOnOutOfMemoryError",
     "-XX:-UsePerfData",  # a killed JVM would leave that file behind
@@ -62,6 +62,7 @@ class Member(Server):
         }
         return [
             str(find_java()),
+            f"-Xmx{self._grid.heap_mib}m",
             *_JVM_OPTIONS,
             *(f"-D{name}={value}" for name, value in properties.items()),
             *("-cp", str(hazelcast_jar()), "com.hazelcast.core.server.HazelcastMemberStarter"),
@@ -95,10 +96,13 @@ class Member(Server):
 class LocalGrid(Group):
     """A Hazelcast cluster. It is ready once all members have joined and every backup is in place."""
 
-    def __init__(self, directory: Path, members: int = 3, config: Path = MEMBER_CONFIG) -> None:
+    def __init__(
+        self, directory: Path, members: int = 3, config: Path = MEMBER_CONFIG, *, heap_mib: int = HEAP_MIB
+    ) -> None:
         if members < 1:
             raise CommandError(f"a grid needs at least one member, not {members}")
         self.config = config.resolve()
+        self.heap_mib = heap_mib
         self.members = [Member(directory / f"member-{n + 1}", self) for n in range(members)]
         self.name = f"local-{self.members[0].port}"
         self.addresses = ",".join(member.address for member in self.members)
