@@ -1,6 +1,7 @@
 """What the benchmarks' command lines share."""
 
 import argparse
+import math
 from collections.abc import Callable
 
 
@@ -13,3 +14,9 @@ def whole_number(lowest: int, highest: int | None = None) -> Callable[[str], int
         return value
 
     return number
+
+
+def positive(text: str) -> float:
+    if not 0 < (value := float(text)) < math.inf:
+        raise argparse.ArgumentTypeError("must be more than 0")
+    return value

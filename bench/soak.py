@@ -9,7 +9,6 @@ import asyncio
 import gc
 import os
 import random
-import subprocess
 import sys
 import tempfile
 import time
@@ -19,11 +18,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import gridctx
+from bench.gauges import jcmd, live_heap_bytes
 from bench.text import Text
 from gridctx.backends.addresses import tiers
 from gridctx.backends.interfaces import Grid
 from gridctx.cli.local import LocalCluster
-from gridctx.cli.local.java import find_java
 
 USERS = 16
 SAMPLES = 20
@@ -73,11 +72,9 @@ class Churn:
 
 def _live_heap_kb(cluster: LocalCluster) -> int:
     """Return what is left in the fullest member's heap after a full collection."""
-    jcmd = find_java().resolve().with_name("jcmd")
-    if not jcmd.exists():
-        raise SystemExit(f"The members' heaps are measured with {jcmd}, which is missing. Put a full JDK on PATH.")
-    commands = ([str(jcmd), str(member.pid), "GC.class_histogram"] for member in cluster.hazelcast.members)
-    return max(int(subprocess.check_output(command, timeout=60).split()[-1]) for command in commands) // 1000
+    if not jcmd().exists():
+        raise SystemExit(f"The members' heaps are measured with {jcmd()}, which is missing. Put a full JDK on PATH.")
+    return max(map(live_heap_bytes, cluster.hazelcast.members)) // 1000
 
 
 async def _sample(minute: float, turns: int, grid: Grid, cluster: LocalCluster) -> Sample:

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import math
 import os
 import platform
 import sys
@@ -16,7 +15,7 @@ from asyncpg import PostgresError
 from hazelcast.errors import HazelcastError
 from pymongo.errors import PyMongoError
 
-from bench.arguments import whole_number
+from bench.arguments import positive, whole_number
 from bench.corpus import CorpusError, read_corpus
 from bench.generator import SHAPES, generate
 from bench.speed.arena import Arena, say
@@ -154,12 +153,6 @@ def _fail(reason: object, status: int) -> int:
     return status
 
 
-def _positive(text: str) -> float:
-    if not 0 < (value := float(text)) < math.inf:
-        raise argparse.ArgumentTypeError("must be more than 0")
-    return value
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m bench.speed",
@@ -179,11 +172,11 @@ def _parser() -> argparse.ArgumentParser:
     count("--limit", None, "only the first N conversations of each workload")
     count("--repeats", 5, "rounds")
     count("--slow-repeats", None, f"rounds of the runs that take long (default: up to {_SLOW_REPEATS})")
-    add("--seconds", type=_positive, default=1.25, help="how long a run begins new conversations (default: 1.25)")
+    add("--seconds", type=positive, default=1.25, help="how long a run begins new conversations (default: 1.25)")
     count("--users", 32, "conversations at a time; at most 4 if they are long")
     count("--warm-up", 60_000, "calls that warm the JVMs; 0 warms no contestant either", lowest=0)
     count("--paced-rate", 200, "turns a second in the steady paced run")
-    add("--delay", metavar="MS", type=_positive, default=1.0, help="the proxy's delay of a round trip (default: 1)")
+    add("--delay", metavar="MS", type=positive, default=1.0, help="the proxy's delay of a round trip (default: 1)")
     count("--hot-writes", 1024, "writes to the hot context")
     count("--tail-messages", 10_000, "messages of the longer context whose tail is read", lowest=100)
     add("--loop", choices=LOOPS, default="uvloop", help="every contestant's event loop (default: uvloop)")

@@ -1,7 +1,5 @@
 """The servers. Each starts when a contestant first needs it, and is emptied and left to calm down after each run."""
 
-import os
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,15 +8,12 @@ from typing import Any
 from pymongo import MongoClient
 
 from bench.cluster import Cluster, ClusterSite
+from bench.gauges import calm_down
 from bench.redis_server import Redis, ReplicatedRedis
 from bench.speed.contestants import Contestant, Service, mongodb, postgres
 from bench.speed.postgres_server import Postgres
 from bench.speed.setup import Setup
 from gridctx.cli.local import LocalCluster, Server
-
-_GLANCE = 0.1
-_CALM = 0.25
-"""The share of a core under which the servers, all together, count as idle."""
 
 
 class Rig:
@@ -90,12 +85,7 @@ class Rig:
 
     def calm_down(self, patience: float) -> None:
         """Wait, for at most `patience` seconds, until the JVMs and MongoDB have ended their background work."""
-        pids = [pid for server in self.cluster.servers if (pid := server.pid)]
-        for _ in range(int(patience / _GLANCE)):
-            before = sum(map(_cpu_seconds, pids))
-            time.sleep(_GLANCE)
-            if sum(map(_cpu_seconds, pids)) - before < _CALM * _GLANCE:
-                return
+        calm_down(self.cluster.servers, patience)
 
     def _clear_mongodb(self) -> None:
         """The collections stay, because a drop leaves work for minutes later."""
@@ -110,8 +100,3 @@ def running_rig(directory: Path, cluster: LocalCluster) -> Iterator[Rig]:
     """The cluster must be running. Other data on it are left alone."""
     with Cluster(cluster).site() as site, ExitStack() as stack:
         yield Rig(directory, cluster, site, stack)
-
-
-def _cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

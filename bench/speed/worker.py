@@ -53,11 +53,16 @@ class Worker:
         self._pipe.close()
 
 
-def _serve(pipe: Connection) -> None:
+def become_child() -> None:
+    """Set up a process that the benchmark has spawned: it logs warnings, and dies with its parent."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to report
     threading.Thread(target=_die_with_parent, daemon=True).start()
     logging.basicConfig(format="%(levelname)s %(name)s: %(message)s")
     logging.getLogger("hazelcast").setLevel(logging.ERROR)
+
+
+def _serve(pipe: Connection) -> None:
+    become_child()
     while True:
         try:
             request = pipe.recv()

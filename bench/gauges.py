@@ -1,0 +1,56 @@
+"""What other processes use: CPU time, resident memory and a JVM's heap."""
+
+import os
+import subprocess
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from gridctx.cli.local import Server
+from gridctx.cli.local.java import find_java
+
+_GLANCE = 0.1
+_CALM = 0.25
+"""The share of a core under which the servers, all together, count as idle."""
+
+
+class Resident(NamedTuple):
+    """In bytes."""
+
+    now: int
+    peak: int
+
+
+def cpu_seconds(pid: int) -> float:
+    """Return the time of all its threads, in the kernel too."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def servers_cpu_seconds(servers: Sequence[Server]) -> float:
+    return sum(cpu_seconds(pid) for server in servers if (pid := server.pid))
+
+
+def calm_down(servers: Sequence[Server], patience: float) -> None:
+    """Wait, for at most `patience` seconds, until the servers have ended their background work."""
+    for _ in range(int(patience / _GLANCE)):
+        before = servers_cpu_seconds(servers)
+        time.sleep(_GLANCE)
+        if servers_cpu_seconds(servers) - before < _CALM * _GLANCE:
+            return
+
+
+def resident(pid: int) -> Resident:
+    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return Resident(*(1024 * int(fields[name].split()[0]) for name in ("VmRSS", "VmHWM")))
+
+
+def jcmd() -> Path:
+    """Return where the tool that reads heaps belongs. Only a full JDK has it."""
+    return find_java().resolve().with_name("jcmd")
+
+
+def live_heap_bytes(member: Server) -> int:
+    """Return what is left in a JVM's heap after a full collection."""
+    return int(subprocess.check_output([jcmd(), str(member.pid), "GC.class_histogram"], timeout=60).split()[-1])
