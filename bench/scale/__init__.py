@@ -1,0 +1,1 @@
+"""`python -m bench.scale`: what a store costs once it holds a great many contexts."""

@@ -1,0 +1,120 @@
+"""Copies of the originals under new ids, put straight into the tiers. No record holds its own key."""
+
+import secrets
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from hashlib import blake2b
+from random import Random
+from typing import NamedTuple
+
+from bench.scale.originals import Original
+from bench.scale.place import TIMEOUT, Place
+from bench.scale.pool import batches, for_each
+from bench.speed.errors import RunError
+from gridctx.backends.interfaces import BlockId
+from gridctx.chain.head import Head
+from gridctx.chain.keys import make_key
+
+_BATCH = 1000
+_BATCHES_AT_ONCE = 4
+_CALLS_AT_ONCE = 128
+_ID_BYTES = 16
+_NONCE_BYTES = 8
+_DAY = 86400
+
+
+class Copy(NamedTuple):
+    id: str
+    original: Original
+
+    @property
+    def key(self) -> str:
+        return make_key("", self.id)
+
+
+class Population:
+    """So many copies, which go round the originals. It holds none of them, but works each out from its number.
+
+    Ids look like those that gridctx mints, and are spread as evenly, but rise with the number: MongoDB builds its
+    indexes faster in order.
+    """
+
+    def __init__(self, name: str, originals: Sequence[Original], size: int) -> None:
+        self.originals = originals
+        self._name, self._size = name, size
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[Copy]:
+        return map(self.copy, range(self._size))
+
+    def copy(self, number: int) -> Copy:
+        stride = 256**_ID_BYTES // self._size
+        chance = int.from_bytes(blake2b(f"{self._name}/{number}".encode(), digest_size=_ID_BYTES).digest())
+        id = f"{number * stride + chance % stride:0{2 * _ID_BYTES}x}"
+        return Copy(id, self.originals[number % len(self.originals)])
+
+    def sample(self, count: int, seed: object) -> list[Copy]:
+        """Return so many different copies, or all."""
+        return [self.copy(n) for n in Random(str(seed)).sample(range(self._size), min(count, self._size))]
+
+
+def microseconds(seconds_ahead: float = 0) -> int:
+    return int((time.time() + seconds_ahead) * 1e6)
+
+
+async def put_in_archive(place: Place, copies: Iterable[Copy]) -> None:
+    # MongoDB keeps a record of each write that may be retried, which slows a fill.
+    place = place._replace(archive=f"{place.archive}?retryWrites=false")
+    async with place.archive_alone().tiers() as (_, archive):
+
+        async def put(batch: list[Copy]) -> None:
+            keyed = {copy.key: copy.original for copy in batch}
+            await archive.write_blocks(
+                {BlockId(key, name): data for key, each in keyed.items() for name, data in each.blocks.items()}
+            )
+            if not all(await archive.write_heads([each.row._replace(key=key) for key, each in keyed.items()])):
+                raise RunError("the archive refused a copy")
+
+        await for_each(batches(copies, _BATCH), put, _BATCHES_AT_ONCE)
+
+
+async def put_in_grid(place: Place, copies: Iterable[Copy], *, are_idle: bool = False) -> None:
+    """Put in those that are active. Unless they are to be idle, their last use is tomorrow, so that they stay."""
+    used_at = microseconds(-_DAY if are_idle else _DAY)
+    async with place.grid_alone().tiers() as (grid, _):
+
+        async def put(copy: Copy) -> None:
+            if copy.original.head is None:
+                return
+            head = Head.decode(copy.original.head)._replace(used_at=used_at).encode(secrets.token_bytes(_NONCE_BYTES))
+            # A new key always has an expiry, which the first compare-and-set takes away.
+            is_new = await grid.put_if_absent(copy.key, b"", TIMEOUT) is None
+            if not (is_new and await grid.replace_if_same(copy.key, b"", head)):
+                raise RunError("the grid refused a copy")
+            if copy.original.cached_blocks:
+                await grid.put_blocks(copy.key, copy.original.cached_blocks)
+
+        await for_each(copies, put, _CALLS_AT_ONCE)
+
+
+async def put(place: Place, copies: Sequence[Copy]) -> None:
+    await put_in_archive(place, copies)
+    await put_in_grid(place, copies)
+
+
+async def remove(place: Place, keys: Sequence[str]) -> None:
+    """Take contexts out of both tiers, and leave no tombstone. No replica may be connected."""
+    async with place.tiers() as (grid, archive):
+        rows, blocks = await archive.read_heads(keys), await archive.list_blocks(keys)
+
+        async def remove_head(key: str) -> None:
+            if data := await grid.get(key):
+                await grid.remove_if_same(key, data)
+            if row := rows.get(key):
+                await archive.remove_head(key, row.revision)
+
+        await for_each(keys, remove_head)
+        await for_each(blocks, lambda block: grid.remove_blocks(block.key, [block.name]))
+        await archive.remove_blocks(blocks)
