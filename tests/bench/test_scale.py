@@ -1,0 +1,86 @@
+"""The scale benchmark, tiny. No test looks at how fast anything was."""
+
+import json
+import re
+import secrets
+from pathlib import Path
+
+import pytest
+
+from bench.generator import generate
+from bench.scale.checks import check_active, check_content
+from bench.scale.cli import main
+from bench.scale.copies import Population, put_in_grid, remove
+from bench.scale.originals import write_originals
+from bench.scale.place import Place
+from bench.scale.sections.latency import ACTIVE, ARCHIVED, FIRST
+from bench.speed.errors import RunError
+from gridctx.cli.local import LocalCluster, grid
+
+SIZES = "--active=8 --archived=12 --sample=3 --conversations=2 --idle=3 --memory-contexts=2 --orphans=2"
+TINY = f"{SIZES} --repeats=1 --warm-up=0 --idle-after=3 --janitor-interval=0.25 --json".split()
+
+
+@pytest.mark.timeout(300)
+def test_every_section_runs(
+    cluster: LocalCluster, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]
+) -> None:
+    monkeypatch.setenv("GRIDCTX_TIMEOUT", "45")
+
+    status = main([*TINY, f"--cluster={cluster.directory}"])
+
+    output = capsys.readouterr()
+    assert status == 0, output.err
+    result = json.loads(output.out)
+    fill, janitor, latency, eviction, memory, dead_writer = result["sections"].values()
+    assert fill["grid"]["Head"] > 0
+    assert [row["Documents each"] >= 1 for row in fill["archive"]] == [True, True]
+    assert janitor["cycle"]["wall"] > 0
+    for (race,) in latency.values():
+        assert [race["turns"][kind] for kind in (FIRST, ACTIVE, ARCHIVED)] == [2, 6, 4]
+    assert eviction["Idle contexts"] == 3
+    assert [case["contexts"] for case in memory.values()] == [2, 2, 2]
+    assert dead_writer["Commits"] == 2
+    assert "| the janitor's CPU, in % of a core | at most 5 |" in result["markdown"]
+
+
+async def test_the_checks_find_a_wrong_and_a_missing_copy() -> None:
+    place = Place(*[f"memory://{secrets.token_hex(4)}"] * 2)
+    originals = await write_originals(place, generate("generated-short", 0, 2).conversations)
+    await remove(place, [each.row.key for each in (*originals.active, *originals.archived)])
+    first, second = Population("test", originals.active, 2)
+    await put_in_grid(place, [first])
+
+    await check_active(place, 1)
+    await check_content(place, {first.id: first.original.conversation})
+    with pytest.raises(RunError, match="holds 1 contexts, not 2"):
+        await check_active(place, 2)
+    with pytest.raises(RunError, match=r"context\['messages'\] has \d+ items"):
+        await check_content(place, {first.id: first.original.continued()})
+    with pytest.raises(RunError, match="is missing"):
+        await check_content(place, {second.id: second.original.conversation})
+
+
+def test_copies_have_ids_like_minted_ones_in_rising_order() -> None:
+    ids = [copy.id for copy in Population("test", [None], 1000)]
+
+    assert ids == sorted(set(ids))
+    assert all(re.fullmatch("[0-9a-f]{32}", id) for id in ids)
+    assert not {copy.id for copy in Population("other", [None], 1000)} & set(ids)
+
+
+def test_members_get_the_heap_that_was_asked_for(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(grid, "find_java", lambda: "java")
+    monkeypatch.setattr(grid, "hazelcast_jar", lambda: "hazelcast.jar")
+
+    assert "-Xmx512m" in LocalCluster(tmp_path).hazelcast.members[0].command()
+    assert "-Xmx2048m" in LocalCluster(tmp_path, heap_mib=2048).hazelcast.members[0].command()
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [("--workload=absent", "there is no workload 'absent'"), ("--cluster=absent", "not the folder of a local cluster")],
+)
+def test_bad_input_is_refused(argument: str, message: str, capsys: pytest.CaptureFixture[str]) -> None:
+    assert main([argument]) == 2
+    assert message in capsys.readouterr().err
