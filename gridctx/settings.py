@@ -31,7 +31,7 @@ class Settings(NamedTuple):
     local_entries: int = 500
     local_ttl: float = 60.0
     local_bytes: int = 512 << 20
-    seal_bytes: int = 16 << 10
+    seal_bytes: int = 12 << 10
     max_context_bytes: int = 256 << 20
     max_head_bytes: int = 1 << 20
     max_unflushed_bytes: int = 512 << 20

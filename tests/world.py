@@ -151,6 +151,7 @@ def _wired(interface):
         return lambda self, *arguments: self.call(name, *arguments)
 
     names = [name for name, item in vars(interface).items() if inspect.iscoroutinefunction(item)]
+    names = [name for name in names if name != "get_many"]  # it is made of gets, each of which crosses by itself
     members = {name: forward(name) for name in names}
     if interface is Grid:
         members |= {"scan": lambda self: self.tier.scan(), "membership": lambda self: self.tier.membership()}

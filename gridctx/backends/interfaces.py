@@ -13,9 +13,12 @@ The caller sets deadlines, by cancellation, and retries. A back end never blocks
 after a cancelled call, and reconnects unaided.
 """
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import NamedTuple
+
+from gridctx.errors import CorruptError
 
 
 class Tier:
@@ -57,6 +60,17 @@ class Grid(Tier, ABC):
     @abstractmethod
     def scan(self) -> AsyncIterator[Sequence[str]]:
         """Yield, in pages of any size, at least every key that is there for the whole scan."""
+
+    async def get_many(self, keys: Sequence[str]) -> list[bytes | CorruptError | None]:
+        """Return what `get` would for each key, or the `CorruptError` that it would raise."""
+
+        async def get(key: str) -> bytes | CorruptError | None:
+            try:
+                return await self.get(key)
+            except CorruptError as error:
+                return error
+
+        return await asyncio.gather(*map(get, keys))
 
     def membership(self) -> str:
         """Return text that changes when a member joins or leaves, and is the same for every client."""

@@ -13,7 +13,8 @@ from gridctx.values.ops import APPEND, DELETE, EMPTY, SET, SPLICE, Op
 ID_SIZE = 12
 KEY_SIZE = 9
 """A commit under an idempotency key has this much of the key's hash as its id, then the number of its save."""
-ROOT = bytes(12)
+TIP_SIZE = 12
+ROOT = bytes(TIP_SIZE)
 """The tip of a chain with no commits."""
 
 # Flags.
@@ -94,7 +95,7 @@ class Entry(NamedTuple):
 def next_tip(tip: bytes, body: bytes) -> bytes:
     digest = sha256(tip)
     digest.update(body)
-    return digest.digest()[: len(ROOT)]
+    return digest.digest()[:TIP_SIZE]
 
 
 def hash_key(key: str) -> bytes:

@@ -13,13 +13,12 @@ from typing import Any, NamedTuple
 
 from gridctx.chain import record
 from gridctx.chain.block import INLINE_LIMIT, BlockRef, read_ref
-from gridctx.chain.commit import ID_SIZE, ROOT, Commit, next_tip
+from gridctx.chain.commit import ID_SIZE, ROOT, TIP_SIZE, Commit, next_tip
 from gridctx.chain.shapes import LIMIT, is_count, is_number
 from gridctx.errors import CorruptError
 from gridctx.values.codec import MAX_DEPTH, NewerFormatError, is_deeper, pack_tuples, unpack_tuples
 from gridctx.values.ops import message_growth
 
-_TIP_SIZE = len(ROOT)
 _only_bytes = frozenset({bytes}).issuperset
 
 
@@ -85,7 +84,7 @@ class Head(NamedTuple):
 
     @property
     def tip(self) -> bytes:
-        return self.tips[-_TIP_SIZE:] if self.tips else self.spans[-1].tip if self.spans else ROOT
+        return self.tips[-TIP_SIZE:] if self.tips else self.spans[-1].tip if self.spans else ROOT
 
     @property
     def expires_at(self) -> int | None:
@@ -97,11 +96,12 @@ class Head(NamedTuple):
         large = countOf(map(type, self.commits), BlockRef)
         return sum(map(len, self.commits)) + large * (INLINE_LIMIT - len(BlockRef._fields))
 
-    def has_link(self, id: bytes) -> bool:
+    def version_of(self, id: bytes) -> int | None:
+        """Return the version of an unsealed commit."""
         at = self.ids.find(id)
         while at > 0 and at % ID_SIZE:
             at = self.ids.find(id, at + 1)
-        return at >= 0
+        return None if at < 0 else self.sealed + at // ID_SIZE + 1
 
     def is_doomed(self, now: int) -> bool:
         """Say whether it has expired or is being deleted. Then it takes no commits, and reads as absent."""
@@ -118,7 +118,7 @@ class Head(NamedTuple):
         """Return the tip at a version, if the head shows it without a block being read."""
         index = version - self.sealed
         if index > 0:
-            return self.tips[(index - 1) * _TIP_SIZE : index * _TIP_SIZE] or None
+            return self.tips[(index - 1) * TIP_SIZE : index * TIP_SIZE] or None
         if version == 0:
             return ROOT
         for span in reversed(self.spans):
@@ -164,7 +164,7 @@ class Head(NamedTuple):
     def sealed_as(self, spans: tuple[Span, ...], snapshot: Span | None) -> "Head":
         """Return the head with other blocks, and without the links that they hold."""
         held = spans[-1].version - self.sealed
-        ids, tips = self.ids[held * ID_SIZE :], self.tips[held * _TIP_SIZE :]
+        ids, tips = self.ids[held * ID_SIZE :], self.tips[held * TIP_SIZE :]
         return self._replace(spans=spans, snapshot=snapshot, ids=ids, tips=tips, commits=self.commits[held:])
 
     def for_archive(self) -> "Head":
@@ -211,7 +211,7 @@ def _read_head(fields: Any) -> Head:
         and type(spans) is type(commits) is tuple
         and type(ids) is type(tips) is type(fence) is bytes
         and len(ids) == ID_SIZE * len(commits)
-        and len(tips) == _TIP_SIZE * len(commits)
+        and len(tips) == TIP_SIZE * len(commits)
         and (owner is None or type(owner) is str)
         and (ttl is None or is_count(ttl))
         and type(meta) is dict
@@ -245,7 +245,7 @@ def _read_spans(rows: Any) -> tuple[Span, ...]:
             and before < version < LIMIT
             and -LIMIT < messages < LIMIT
             and type(tip) is bytes
-            and len(tip) == _TIP_SIZE
+            and len(tip) == TIP_SIZE
         ):
             raise ValueError
         spans.append(tuple.__new__(Span, (read_ref(ref), version, tip, messages)))

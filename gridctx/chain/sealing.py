@@ -1,15 +1,16 @@
 """Which commits go into which block, and when a snapshot pays.
 
-New commits gather in small blocks. Small blocks are merged into larger ones, which compress better and keep
-the head short. The newest two are left alone, so that `tail` and a replica that is a few commits behind read
-little. A byte is thus written about four times in its life, however long the context grows.
+The commits of one sealing make one block. Blocks are merged into larger ones, which compress better and keep the
+head short. The newest two are left alone, so that `tail` and a replica that is a few commits behind read little.
+A byte is thus written about three times in its life, however long the context grows.
 """
 
 from collections.abc import Sequence
 
 from gridctx.chain.head import Head
 
-_SMALL = 16 << 10
+_SMALL = 8 << 10  # the next sealing adds to such a block
+_LARGEST_NEW = 64 << 10
 _MERGED = (224 << 10, 4 << 20)
 _LEAST_REPLAY = 64 << 10
 
@@ -21,7 +22,8 @@ def group(sizes: Sequence[int], sealed: int) -> list[range]:
     """
     groups = [(range(index, index + 1), size) for index, size in enumerate(sizes[:sealed])]
     for index, size in enumerate(sizes[sealed:], sealed):
-        if groups and groups[-1][1] < _SMALL and size < _SMALL:
+        is_open = groups and groups[-1][1] < (_LARGEST_NEW if index > sealed else _SMALL)
+        if is_open and size < _LARGEST_NEW:
             groups[-1] = range(groups[-1][0].start, index + 1), groups[-1][1] + size
         else:
             groups.append((range(index, index + 1), size))

@@ -132,6 +132,9 @@ class Branch(View):
         elif landed.as_drafted:
             self.head, self.state = landed.head, landed.state
             self.workspace.mark_saved(capture, landed.state.document)
+        elif write.is_last:  # nothing more will be saved, so the old copies need not follow
+            self.head, self.state = landed.head, landed.state
+            self.workspace = Workspace(landed.state.document, landed.state.plan)
         else:
             self.workspace.mark_saved(capture, capture.document)
             # If an earlier attempt's commit stands in for ours, dropping ours is no other writer's change.

@@ -6,10 +6,10 @@ from gridctx.chain.keys import describe
 from gridctx.chain.state import State
 from gridctx.errors import ConflictError
 from gridctx.turns.reader import Reader
-from gridctx.values.align import hunks
+from gridctx.values.align import hunks, shared_prefix
 from gridctx.values.copy import Copier, Path, show_path
 from gridctx.values.merge import merge
-from gridctx.values.ops import Document, Op, appended_messages
+from gridctx.values.ops import APPEND, MESSAGES, Document, Op, appended_messages
 
 
 class Draft(NamedTuple):
@@ -18,6 +18,13 @@ class Draft(NamedTuple):
     """None if the operations fit any state, as appended messages do."""
     document: Document = {}  # noqa: RUF012  # never changed in place
     replaced: list[Path] = []  # noqa: RUF012
+
+    def fits_as_it_is(self, state: State) -> bool:
+        """Say whether it only appends messages, and others have done no more than that to the messages."""
+        if self.base is None or len(self.ops) != 1 or self.ops[0][:2] != (APPEND, MESSAGES):
+            return False
+        seen = self.base.document["messages"]
+        return shared_prefix(seen, state.document["messages"]) == len(seen)
 
     async def merged_onto(self, key: str, state: State, reader: Reader, *, overwrite: bool) -> Document:
         """Return `state`, which is at the reader's head, with these changes; or raise `ConflictError`."""

@@ -12,7 +12,8 @@ from gridctx.settings import Settings
 from gridctx.turns.queues import Lines
 from gridctx.turns.reader import Reader
 
-_BYTES_PER_MESSAGE = 600  # what its Python objects take beyond its encoded size
+# What Python's objects take beyond the encoded size and a quarter, as measured on chats and coding sessions.
+_BYTES_PER_CONTEXT, _BYTES_PER_MESSAGE = 4000, 750
 
 
 @dataclass(slots=True)
@@ -81,7 +82,7 @@ class Local:
             return None
 
     def _put(self, key: str, entry: _Entry | None, state: State, head: Head) -> None:
-        weight = head.size + head.messages * _BYTES_PER_MESSAGE
+        weight = _BYTES_PER_CONTEXT + head.size * 5 // 4 + head.messages * _BYTES_PER_MESSAGE
         if weight < self._least:
             weight = self._least
         if not state.version or weight > self._budget:

@@ -60,7 +60,7 @@ class Opening:
                 return tuple.__new__(Opened, (seen, head, state, turn_key, None))
             turn_key = TurnKey.given_as(given, head, state)
             reader = replica.reader(key, seen or Seen(b"", head))
-            version = (await reader.ids(turn_key.floor)).get(turn_key.finishing_id)
+            version = await reader.version_of(turn_key.finishing_id, turn_key.floor)
             if version is None:
                 return Opened(seen, head, state, turn_key, None)
             entry = await reader.entry(version)

@@ -2,7 +2,7 @@
 
 from gridctx.chain import record
 from gridctx.chain.block import BlockRef, read_entries
-from gridctx.chain.commit import ROOT, Entry
+from gridctx.chain.commit import ROOT, TIP_SIZE, Entry
 from gridctx.chain.head import Head, Span
 from gridctx.chain.state import State
 from gridctx.chain.tail import newest_messages
@@ -48,6 +48,18 @@ class Reader:
         if after < sealed:
             ids |= {entry.id: entry.version for entry in await self.entries(after, sealed)}
         return ids
+
+    async def version_of(self, id: bytes, after: int) -> int | None:
+        """Return the version of a commit that, if it is there at all, comes after `after`."""
+        if (version := self.head.version_of(id)) or after >= self.head.sealed:
+            return version
+        return next((entry.version for entry in await self.entries(after, self.head.sealed) if entry.id == id), None)
+
+    def at(self, head: Head) -> "Reader":
+        """Return a reader of a later head of the same chain, which shares the blocks that were read."""
+        reader = Reader(self._blocks, self._key, head)
+        reader._bodies = self._bodies
+        return reader
 
     async def entry(self, version: int) -> Entry:
         return (await self.entries(version - 1, version))[0]
@@ -105,15 +117,15 @@ class Reader:
             if after < span.version and version < until:
                 parts.append((span.ref, version, tip, span.version, span.tip))
             version, tip = span.version, span.tip
-        if until > version:
-            for link in head.links[: until - version]:
-                if after <= version:
-                    parts.append((link.data, version, tip, version + 1, link.tip))
-                version, tip = version + 1, link.tip
+        sealed, tips = version, tip + head.tips
+        for index in range(max(after - sealed, 0), min(until - sealed, len(head.commits))):
+            at = (index + 1) * TIP_SIZE
+            before, tip = tips[at - TIP_SIZE : at], tips[at : at + TIP_SIZE]
+            parts.append((head.commits[index], sealed + index, before, sealed + index + 1, tip))
         return parts
 
     async def _fetch(self, wanted: dict[BlockRef, record.Kind]) -> None:
         if lacking := {ref: kind for ref, kind in wanted.items() if ref not in self._bodies}:
             bodies, from_archive = await self._blocks.read(self._key, lacking, is_cold=self._is_cold)
-            self._bodies |= bodies
+            self._bodies.update(bodies)
             self.depth = max(self.depth, ARCHIVE if from_archive else GRID)

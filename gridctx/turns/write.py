@@ -198,6 +198,10 @@ class Write:
                 raise self._terms.turn_key.unknown(error) from error
             raise
 
+    @property
+    def is_last(self) -> bool:
+        return self._id == self._terms.turn_key.finishing_id
+
     def made(self, commit: Commit) -> bool:
         """Say whether a commit that was found under the key is this call's own."""
         return commit.id == self._id and self._tries.draft_of(commit) is not None
@@ -249,7 +253,7 @@ class Write:
     def _is_first_on(self, head: Head) -> bool:
         """Say whether the draft goes onto this head as it is, and no earlier try or attempt has to be looked for."""
         terms, base = self._terms, self._draft.base
-        if terms.turn_key.given and (terms.turn_key.floor < head.sealed or head.has_link(self._id)):
+        if terms.turn_key.given and (terms.turn_key.floor < head.sealed or head.version_of(self._id)):
             return False
         return (
             self._tries.floor is None
@@ -293,25 +297,29 @@ class Write:
         landed = await self._find(round_)
         if landed is None:
             self._check(head)
+            is_on_base = draft.base is None or draft.base.tip == head.tip
             ops, document = await self._ops(round_)
             commit, body, data, head = self._add(head, ops, document)
             round_.add(commit, head)
-            landed = Landed(commit, head.version, head.tip, head, None, body, _stored_size(data), ops is draft.ops)
+            landed = Landed(commit, head.version, head.tip, head, None, body, _stored_size(data), is_on_base)
         if terms.lock and terms.releases_lock:
             round_.head = terms.lock.removed_from(round_.head)
         return landed._replace(state=await round_.state(draft.base)) if draft.base else landed
 
     async def _find(self, round_: Round) -> Landed | None:
-        turn_key, head = self._terms.turn_key, round_.head
-        if self._tries.floor is None:
-            self._tries.floor = turn_key.floor if turn_key.given else head.sealed
-            if not turn_key.given:
-                return None
-        reader = round_.reader()
-        clear, tip = self._tries.clear_up_to
-        ids = await reader.ids(max(self._tries.floor, clear if head.tip_at(clear) == tip else 0))
-        version = ids.get(self._id) or ids.get(turn_key.finishing_id)
+        turn_key, tries, head = self._terms.turn_key, self._tries, round_.head
+        reader, version = round_.reader(), None
+        is_first = tries.floor is None
+        if tries.floor is None:
+            tries.floor = turn_key.floor if turn_key.given else head.sealed
+        if turn_key.given or not is_first:
+            clear, tip = tries.clear_up_to
+            after = max(tries.floor, clear if head.tip_at(clear) == tip else 0)
+            version = await reader.version_of(self._id, after)
+            if version is None and self._id != turn_key.finishing_id:
+                version = await reader.version_of(turn_key.finishing_id, after)
         if version is None:
+            tries.clear_up_to = round_.written.version, round_.written.tip
             return None
         entry = await reader.entry(version)
         if self._draft.base:
@@ -336,7 +344,7 @@ class Write:
         if draft.base is None:
             return draft.ops, EMPTY
         state = await round_.state(draft.base)
-        if state.tip == draft.base.tip:
+        if state.tip == draft.base.tip or draft.fits_as_it_is(state):
             return draft.ops, state.document
         merged = await draft.merged_onto(self._key, state, round_.reader(), overwrite=self._terms.overwrite)
         return diff(state.document, merged), state.document

@@ -30,13 +30,14 @@ class Round:
     """`head` is the head so far. An edit sets it last, when it can no longer fail."""
 
     def __init__(self, key: str, head: Head, blocks: Blocks, local: Local) -> None:
-        self.head = self._written = head
+        self.head = self.written = head
         self.newest_state: State | None = None
-        self._key, self._blocks, self._local = key, blocks, local
+        self._key, self._local = key, local
+        self._reader = Reader(blocks, key, head)
         self._added: list[Commit] = []
 
     def reader(self) -> Reader:
-        return Reader(self._blocks, self._key, self.head)
+        return self._reader.at(self.head)
 
     def add(self, commit: Commit, head: Head) -> None:
         self._added.append(commit)
@@ -46,12 +47,12 @@ class Round:
         """Return the state at `head`. `base` is one that the caller happens to have."""
         state = self.newest_state
         if state is None:
-            written = self._written
+            written = self.written
             if base.tip == written.tip and base.generation == written.generation:
                 state = base
             else:
-                state = await self._local.state(self._key, Reader(self._blocks, self._key, written), base)
-        if lacking := self._added[state.version - self._written.version :]:
+                state = await self._local.state(self._key, self._reader, base)
+        if lacking := self._added[state.version - self.written.version :]:
             state = state.advance(lacking, self.head.tip)
         self.newest_state = state
         return state

@@ -8,6 +8,7 @@ from itertools import count
 
 from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
+from gridctx.chain.record import HEADER_SIZE
 from gridctx.errors import GridctxError, OutcomeUnknownError, UnavailableError
 from gridctx.turns.queues import Lines
 from gridctx.turns.runtime import MICROSECONDS, Tasks
@@ -66,7 +67,10 @@ class Flusher:
         self._kept.setdefault(key, []).append((self._tiers.time(), kept))
         self._kept_bytes += len(kept.body) + _BYTES_PER_KEPT
         self._due[key] = None
-        if head.unsealed_bytes > self._oversize:  # every turn sends the head, so keep it small
+        # Every turn sends the head, so keep it small. Only the commit that takes it past a multiple of the limit asks,
+        # or each replica that writes to it would make the same blocks.
+        unsealed = head.unsealed_bytes
+        if unsealed >= self._oversize and unsealed % self._oversize < len(kept.body) + HEADER_SIZE:
             self._oversized[key] = None
             self._has_oversized.set()
 

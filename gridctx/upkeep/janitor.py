@@ -8,11 +8,12 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable
 
+from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
 from gridctx.errors import CorruptError, GridctxError
 from gridctx.turns.local import Local
 from gridctx.turns.runtime import MICROSECONDS, Tasks
-from gridctx.turns.tiers import Tiers
+from gridctx.turns.tiers import Tiers, archived_head
 from gridctx.upkeep.flusher import Flusher
 from gridctx.upkeep.remover import Remover
 from gridctx.upkeep.roster import Roster, change_roster
@@ -84,20 +85,32 @@ class Janitor:
         # Only once the members have been the same for a while: data is merged after they have joined.
         flushes_all = bool(lapsed) or roster.membership != before == self._membership
         membership = self._membership if before == self._membership else roster.membership
-        if not flushes_all and abs(now - roster.scanned_at) < tiers.settings.idle_after * MICROSECONDS / 3:
+        if not flushes_all and abs(now - roster.scanned_at) < tiers.settings.idle_after * MICROSECONDS / 2:
             return
 
         async for heads in scan_heads(tiers):
             sound = {key: head for key, head in heads.items() if not isinstance(head, CorruptError)}
             idle = [key for key, head in sound.items() if self._remover.is_idle(head) or head.deleting]
             await self._each(idle, lambda key: self._remover.evict(key, only_if_idle=True))
-            if flushes_all:
-                await self._each([key for key in sound if key not in idle], self._flusher.flush)
-            await asyncio.sleep(_SCAN_PAUSE)
+            if flushes_all:  # commits are at risk until it ends, so it takes no pauses
+                active = {key: head for key, head in sound.items() if key not in idle}
+                await self._each(await self._unflushed(active), self._flusher.flush)
+            elif self._roster.lapsed(tiers.runtime.now()):
+                return  # to begin again, and flush
+            else:
+                await asyncio.sleep(_SCAN_PAUSE)
         with tiers.deadline():
             self._roster = await change_roster(
                 tiers, lambda latest: latest.without(lapsed)._replace(membership=membership, scanned_at=now)
             )
+
+    async def _unflushed(self, heads: dict[str, Head]) -> list[str]:
+        """Return the keys whose heads in the archive may differ from these."""
+        try:
+            rows = await self._tiers.ask_archive(self._tiers.archive.read_heads(list(heads)))
+            return [key for key, head in heads.items() if archived_head(rows.get(key)) != head.for_archive()]
+        except CorruptError:  # the flush of each will say which
+            return list(heads)
 
     async def _attend_to_due(self) -> None:
         done: set[str] = set()

@@ -51,7 +51,7 @@ class Reconciler:
     async def run(self, key: str, grid: Head, archived: Head, kept: Sequence[Kept]) -> Reconciled:
         _check_not_behind(grid, archived)
         if grid.extends(archived):
-            head, strays = grid.with_blocks_of(archived), [one for one in kept if not grid.has_link(one.id)]
+            head, strays = grid.with_blocks_of(archived), [one for one in kept if not grid.version_of(one.id)]
         elif grid.generation < archived.generation:
             head, strays = archived._replace(used_at=grid.used_at), list(kept)
         else:

@@ -1,6 +1,5 @@
 """Going through every head in the grid."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable
 
 from gridctx.chain.head import Head, is_placeholder
@@ -16,13 +15,6 @@ async def scan_heads(
 ) -> AsyncIterator[dict[str, Head | CorruptError]]:
     """Yield the heads of the wanted keys, a few at a time. Each step has the store's deadline."""
 
-    async def read(key: str) -> Head | CorruptError | None:
-        try:
-            data = await tiers.grid.get(key)
-            return None if data is None or is_placeholder(data) else Head.decode(data)
-        except CorruptError as error:
-            return error
-
     pages = tiers.grid.scan()
     keys: list[str] = []
     while True:
@@ -34,8 +26,18 @@ async def scan_heads(
                     keys = [key for key in page if wanted(key)]
                 batch = keys[-_AT_ONCE:]
                 del keys[-_AT_ONCE:]
-                heads = await asyncio.gather(*map(read, batch))
+                values = await tiers.grid.get_many(batch)
         except TimeoutError:
             raise UnavailableError(f"the grid at {tiers.grid.address} did not answer") from None
-        if found := {key: head for key, head in zip(batch, heads, strict=True) if head is not None}:
+        heads = zip(batch, map(_decode, values), strict=True)
+        if found := {key: head for key, head in heads if head is not None}:
             yield found
+
+
+def _decode(value: bytes | CorruptError | None) -> Head | CorruptError | None:
+    if not isinstance(value, bytes):
+        return value
+    try:
+        return None if is_placeholder(value) else Head.decode(value)
+    except CorruptError as error:
+        return error

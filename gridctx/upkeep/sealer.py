@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from gridctx.chain import record
 from gridctx.chain.block import Block, BlockRef, commit_block, make_block
-from gridctx.chain.commit import Commit
 from gridctx.chain.head import Head, Span
 from gridctx.chain.sealing import group, needs_snapshot
 from gridctx.turns.blocks import Blocks
@@ -22,21 +21,26 @@ class Sealed(NamedTuple):
 async def seal(blocks: Blocks, local: Local, key: str, head: Head, revision: int) -> Sealed:
     """Return the head with every commit sealed, to be written to the archive at `revision`."""
     reader = Reader(blocks, key, head)
-    parts = list(head.spans)
-    messages = head.spans[-1].messages if head.spans else 0
-    for data, entry in zip(head.commits, await reader.entries(head.sealed), strict=True):
-        messages += message_growth(Commit.decode(entry.body).ops)
-        ref = data if isinstance(data, BlockRef) else BlockRef("", 0, len(entry.body))
-        parts.append(Span(ref, entry.version, entry.tip, messages))
+    unsealed = await reader.entries(head.sealed)
+    runs = group([span.ref.size for span in head.spans] + [len(entry.body) for entry in unsealed], len(head.spans))
 
-    spans, made = [], []
-    for run in group([part.ref.size for part in parts], len(head.spans)):
-        last = parts[run[-1]]
-        if len(run) > 1 or not last.ref.pieces:
-            entries = await reader.entries(parts[run[0] - 1].version if run[0] else 0, last.version)
+    spans: list[Span] = []
+    made = []
+    for run in runs:
+        after, messages = (spans[-1].version, spans[-1].messages) if spans else (0, 0)
+        old = head.spans[run.start : run.stop]
+        new = unsealed[max(run.start - len(head.spans), 0) : max(run.stop - len(head.spans), 0)]
+        if run is runs[-1]:  # usually the only one with new commits, which then need no decoding
+            messages = head.messages
+        else:
+            messages = (old[-1].messages if old else messages) + sum(message_growth(e.decode().ops) for e in new)
+        ref = old[0].ref if old else head.commits[run.start - len(head.spans)]
+        if len(run) > 1 or not isinstance(ref, BlockRef):
+            entries = (await reader.entries(after, old[-1].version) if old else []) + new
             made.append(commit_block([entry.body for entry in entries], head.generation, revision))
-            last = last._replace(ref=made[-1].ref)
-        spans.append(last)
+            ref = made[-1].ref
+        last = new[-1] if new else old[-1]
+        spans.append(Span(ref, last.version, last.tip, messages))
 
     sealed = head.sealed_as(tuple(spans), head.snapshot)
     if needs_snapshot(sealed):

@@ -140,3 +140,10 @@ async def test_the_block_cache_holds_everything_or_nothing(grid):
     assert await grid.get_blocks("a", list(blocks)) == ({"empty": b""} if has_cache else {})
     assert await grid.get_blocks("aa", ["b"]) == ({"b": b"another context's"} if has_cache else {})
     assert await scanned(grid) == set()
+
+
+async def test_many_keys_are_read_at_once_in_their_order(grid):
+    await store(grid, "a", b"first")
+    await store(grid, "b", BINARY)
+    assert await grid.get_many(["b", "absent", "a"]) == [BINARY, None, b"first"]
+    assert await grid.get_many([]) == []

@@ -31,6 +31,11 @@ MUTANTS = {
         "and await self.tip_at(start.version) == start.tip",
         "",
     ),
+    "and so is one that catches up from the head alone": (
+        State.caught_up,
+        "head.tip_at(self.version) != self.tip",
+        "self.version > head.version",
+    ),
     "each placeholder is a fresh one": (Loader.claim, "self._tiers.runtime.nonce()", 'b""'),
     "the placeholder goes in before the archive is read": (
         Loader._load,
@@ -58,8 +63,11 @@ MUTANTS = {
         "old.data",
         "await self._tiers.grid.get(key) or old.data",
     ),
-    "a retry looks for its commit": (Write._find, "if version is None:", "if version is None or not turn_key.given:"),
-    "it looks in newer blocks too": (Reader.ids, "if after < sealed:", "if False:"),
+    "a retry looks for its commit": (Write._find, "if turn_key.given or not is_first:", "if turn_key.given:"),
+    "in all of a chain that it has not seen": (Write._find, "clear if head.tip_at(clear) == tip else 0", "clear"),
+    "a refused first try is looked for": (Write.try_alone, "self._tries.floor = terms", "_ = terms"),
+    "it looks in newer blocks too": (Reader.version_of, "or after >= self.head.sealed", "or True"),
+    "so does a flush": (Reader.ids, "if after < sealed:", "if False:"),
     "a refusal that was not checked is in doubt": (Write.land, "if sending.is_unconfirmed:", "if False:"),
     "a commit in doubt is never refused": (Write.land, "if self._tries.in_doubt and", "if False and"),
     "another call's commit is acknowledged only from the archive": (

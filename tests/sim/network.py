@@ -98,8 +98,8 @@ def _linked(interface, **members):
     def forward(name):
         return lambda self, *arguments: self.call(name, *arguments)
 
-    members |= {name: forward(name) for name, item in vars(interface).items() if inspect.iscoroutinefunction(item)}
-    return type(f"{interface.__name__}Link", (Link, interface), members)
+    forwarded = {name: forward(name) for name, item in vars(interface).items() if inspect.iscoroutinefunction(item)}
+    return type(f"{interface.__name__}Link", (Link, interface), forwarded | members)
 
 
 async def _scan(self):
@@ -107,5 +107,5 @@ async def _scan(self):
     yield list(self.target().heads)
 
 
-GridLink = _linked(Grid, scan=_scan, membership=lambda self: f"{self.run.epoch}.{self.node.side}")
+GridLink = _linked(Grid, scan=_scan, get_many=Grid.get_many, membership=lambda self: f"{self.run.epoch}.{self.node.side}")
 ArchiveLink = _linked(Archive)

@@ -59,6 +59,7 @@ def small_sizes():
         (head, "INLINE_LIMIT", 600),
         (block, "PIECE_SIZE", 700),
         (sealing, "_SMALL", 300),
+        (sealing, "_LARGEST_NEW", 600),
         (sealing, "_MERGED", (900, 2500)),
         (sealing, "_LEAST_REPLAY", 100),
     ]:

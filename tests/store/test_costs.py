@@ -131,7 +131,7 @@ async def test_the_local_tier_keeps_to_its_count_its_bytes_and_its_time(world):
     for index in range(30):
         await a.update(f"small{index}", lambda ctx: ctx.messages.append(1))
     assert len(cache) == 10
-    for index, size in enumerate([40_000, 40_000, 40_000, 200_000]):
+    for index, size in enumerate([35_000, 35_000, 35_000, 200_000]):
         await a.update(f"large{index}", lambda ctx, size=size: ctx.messages.append("x" * size))
     assert sorted(cache) == ["\x1flarge1", "\x1flarge2"]
     await asyncio.sleep(66)

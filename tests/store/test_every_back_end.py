@@ -137,7 +137,7 @@ async def test_delete_and_erase_reach_what_is_not_flushed(connect, b, cold):
 
 
 async def test_an_expired_context_leaves_every_tier(connect):
-    store = await connect(janitor_interval=0.2, flush_interval=0.1)
+    store = await connect(janitor_interval=0.2, flush_interval=0.1, seal_bytes=1)
     await store.append("brief", "secret")
     await store.evict("brief")
     await store.append("brief", "brief from now", ttl=2)

@@ -12,8 +12,8 @@ from gridctx.backends.hazelcast import wire
 from gridctx.backends.hazelcast.calls import DELETE, GET, PUT_IF_ABSENT, REPLACE_IF_SAME, SET, Calls
 from gridctx.backends.hazelcast.client import Client
 from gridctx.backends.interfaces import BlockId, Grid
-from gridctx.backends.shapes import as_bytes
-from gridctx.errors import InvalidError, OutcomeUnknownError, UnavailableError
+from gridctx.backends.shapes import as_bytes, foreign
+from gridctx.errors import CorruptError, InvalidError, OutcomeUnknownError, UnavailableError
 
 log = logging.getLogger("gridctx")
 
@@ -64,6 +64,17 @@ class HazelcastGrid(Grid):
         except _FAILURES as error:
             raise self._unread(error) from None
         return None if value is None else as_bytes(value, key, self.address)
+
+    async def get_many(self, keys: Sequence[str]) -> list[bytes | CorruptError | None]:
+        self._require_online()
+        try:
+            values = await asyncio.gather(*[self._on_heads(GET, key) for key in keys])
+        except _FAILURES as error:
+            raise self._unread(error) from None
+        return [
+            value if value is None or type(value) is bytes else foreign(key, self.address)
+            for key, value in zip(keys, values, strict=True)
+        ]
 
     async def put_if_absent(self, key: str, value: bytes, ttl: float) -> bytes | None:
         self._require_online()
