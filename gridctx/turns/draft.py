@@ -7,6 +7,7 @@ from gridctx.chain.state import State
 from gridctx.errors import ConflictError
 from gridctx.turns.reader import Reader
 from gridctx.values.align import hunks, shared_prefix
+from gridctx.values.codec import same
 from gridctx.values.copy import Copier, Path, show_path
 from gridctx.values.merge import merge
 from gridctx.values.ops import APPEND, MESSAGES, Document, Op, appended_messages
@@ -23,8 +24,9 @@ class Draft(NamedTuple):
         """Say whether it only appends messages, and others have done no more than that to the messages."""
         if self.base is None or len(self.ops) != 1 or self.ops[0][:2] != (APPEND, MESSAGES):
             return False
-        seen = self.base.document["messages"]
-        return shared_prefix(seen, state.document["messages"]) == len(seen)
+        seen, now = self.base.document["messages"], state.document["messages"]
+        shared = shared_prefix(seen, now)
+        return same(seen[shared:], now[shared : len(seen)])
 
     async def merged_onto(self, key: str, state: State, reader: Reader, *, overwrite: bool) -> Document:
         """Return `state`, which is at the reader's head, with these changes; or raise `ConflictError`."""

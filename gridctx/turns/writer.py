@@ -72,6 +72,7 @@ class Sending:
 class _Job:
     edit: Callable[[Round], Awaitable[Any]]
     sending: Sending
+    has_seen: int  # a version
     outcome: Any = None
     error: Exception | None = None
     seen: Seen | None = None  # set once the outcome counts
@@ -124,7 +125,7 @@ class Writer:
 
         `guess` is tried before the grid is read. The caller sets the deadline, and retries if a tier fails.
         """
-        job = _Job(edit, sending)
+        job = _Job(edit, sending, guess.head.version if guess else 0)
         with self._lines.join(key) as line:
             queue = line.value
             queue.jobs[job] = None
@@ -148,6 +149,8 @@ class Writer:
     async def _lead_round(self, key: str, queue: _Queue, guess: Seen | None) -> None:
         jobs = list(queue.jobs)  # before the read, so that each job gets a head read after it arrived
         queue.seen = None
+        if guess and any(job.has_seen > guess.head.version for job in jobs):
+            guess = None
         seen = guess or await self._loader.read(key)
         round_ = Round(key, seen.head, self._blocks, self._local)
         changed = []

@@ -34,14 +34,15 @@ class MessagePlan:
         """Return a live copy of stored messages."""
         with self._mutex:
             self._follow(messages)
-            originals = self._tops.copy()
+            has_blanks = self._atoms or self._irregular
+            originals = self._tops.copy() if has_blanks else messages
             tops = list(map(dict.copy, originals))
             inner = [container.copy() for container in self._inner]
             for top, key, child in self._top_links:
                 tops[top][key] = inner[child]
             for parent, key, child in self._inner_links:
                 inner[parent][key] = inner[child]
-            handed = tops.copy() if self._atoms or self._irregular else tops
+            handed = tops.copy() if has_blanks else tops
             for index in self._atoms:
                 handed[index] = messages[index]
             irregular = self._irregular.copy()

@@ -107,5 +107,7 @@ async def _scan(self):
     yield list(self.target().heads)
 
 
-GridLink = _linked(Grid, scan=_scan, get_many=Grid.get_many, membership=lambda self: f"{self.run.epoch}.{self.node.side}")
+GridLink = _linked(
+    Grid, scan=_scan, get_many=Grid.get_many, membership=lambda self: f"{self.run.epoch}.{self.node.side}"
+)
 ArchiveLink = _linked(Archive)
