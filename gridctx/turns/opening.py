@@ -51,10 +51,7 @@ class Opening:
         while True:
             seen = await self._enter()
             head = seen.head if seen else Head()
-            if seen and (reads or given):
-                state = replica.state_at_once(key, seen) or await replica.state(key, seen)
-            else:
-                state = State.empty(head.generation)
+            state = await replica.state(key, seen) if seen and (reads or given) else State.empty(head.generation)
             if given is None:
                 turn_key = tuple.__new__(TurnKey, (replica.runtime.random(KEY_SIZE), head.sealed, None, False))
                 return tuple.__new__(Opened, (seen, head, state, turn_key, None))

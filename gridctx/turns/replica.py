@@ -147,20 +147,15 @@ class Replica:
         self.flusher.note_use(key, seen.head)
         return seen
 
-    def state_at_once(self, key: str, seen: Seen) -> State | None:
-        """Return the state at a head, unless that needs blocks or the local copy is on another chain."""
-        if (found := self.local.state_at_once(key, seen.head)) is None:
-            return None
-        state, was_local = found
-        if state.version:
-            self.metrics.reads[ARCHIVE if seen.loaded else LOCAL if was_local else GRID].inc()
-        return state
-
     async def state(self, key: str, seen: Seen, fallback: State | None = None) -> State:
-        reader = self.reader(key, seen)
-        state = await self.local.state(key, reader, fallback)
+        if not fallback and (found := self.local.state_at_once(key, seen.head)):
+            state, was_local = found
+            depth = ARCHIVE if seen.loaded else LOCAL if was_local else GRID
+        else:
+            reader = self.reader(key, seen)
+            state, depth = await self.local.state(key, reader, fallback), reader.depth
         if state.version:
-            self.metrics.reads[reader.depth].inc()
+            self.metrics.reads[depth].inc()
         return state
 
     async def is_archived(self, key: str, head: Head, version: int, tip: bytes) -> bool:

@@ -68,6 +68,7 @@ class Workspace:
         base, copier = self.base, self._copier
         ops: list[Op] = []
         dicts: Dicts = {}
+        touched = [part for part in ("slots", "user", "state") if part in self._parts]
         copier.limit(most_bytes)
         try:
             if (live := self._parts.get("messages")) is not None:
@@ -76,15 +77,13 @@ class Workspace:
                     diff_value(base["messages"], self._freeze("messages", live), MESSAGES, ops)
                 elif new:
                     ops.append(tuple.__new__(Op, (APPEND, MESSAGES, new, 0, 0, 0)))
-            for part, live in self._parts.items():
-                if part != "messages":
-                    self._compare(base[part], live, (part,), ops, dicts)
+            for part in touched:
+                self._compare(base[part], self._parts[part], (part,), ops, dicts)
         finally:
             copier.limit(math.inf)  # thawing can freeze too
         capture = Capture(apply(base, (ops,)), [], dicts)
-        for part in self._parts:
-            if part != "messages":
-                self._find_replaced(base[part], capture.document[part], (part,), capture)
+        for part in touched:
+            self._find_replaced(base[part], capture.document[part], (part,), capture)
         return guarded(base, ops), capture
 
     def mark_saved(self, capture: Capture, document: Document) -> None:

@@ -95,7 +95,8 @@ async def test_a_map_that_would_expire_heads_is_reported(lone, caplog, name, set
 async def test_blocks_last_ten_minutes_whatever_the_map_says(lone, name):
     async with opened(grid_at(f"{lone.url}?store={name}")) as grid:
         await grid.put_blocks("k", {"b": BINARY})
-        assert (await grid._blocks.get_entry_view(wire.encode(BlockId("k", "b")))).ttl == 600_000
+        blocks = grid._client.map(grid._heads.name.replace("heads", "blocks"))
+        assert (await blocks.get_entry_view(wire.encode(BlockId("k", "b")))).ttl == 600_000
 
 
 async def test_a_wrong_cluster_name_is_named(lone):

@@ -75,7 +75,7 @@ def read(db, key):
                 for operation in decode(body[12:])[4]:
                     apply(document, *operation)
         assert tip == stated_tip
-    assert (len(head), head[9]) == (16, len(document["messages"]))
+    assert (len(head), head[11]) == (18, len(document["messages"]))
     return document
 
 

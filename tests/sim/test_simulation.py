@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tests.faults import test_schedules
+from tests.faults import test_first_try, test_schedules
 from tests.sim.mutants import MUTANTS, without
 from tests.sim.run import FOCUS_CYCLE, FOCUSES, Run, show, small_sizes
 
@@ -21,6 +21,10 @@ FOCUS = {
 FORCED = {
     "each placeholder is a fresh one": test_schedules.test_a_stale_load_cannot_use_a_later_loads_placeholder,
     "a flush waits out a placeholder": test_schedules.test_a_load_that_began_before_a_tombstone_installs_nothing,
+    "and so is one that catches up from the head alone": test_first_try.test_a_local_copy_from_a_lost_chain_is_no_start,
+    "in all of a chain that it has not seen": (
+        test_first_try.test_a_commit_that_is_rescued_to_an_earlier_version_is_found_there
+    ),
 }
 
 

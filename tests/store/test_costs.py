@@ -154,3 +154,36 @@ async def test_far_too_much_is_refused_before_it_is_encoded(world, call):
         assert tracemalloc.get_traced_memory()[1] < 5 << 20
     finally:
         tracemalloc.stop()
+
+
+@in_world
+async def test_a_small_context_is_one_row_and_loads_in_one_round_trip(world):
+    a, b = await world.node(), await world.node()
+    for _ in range(20):
+        await a.append("chat", message(world.rng))
+    await a.evict("chat")
+    assert len((await b.get("chat")).messages) == 20
+    assert ([name for name, _, _ in b.archive.calls], world.archive.blocks) == (["read_heads"], {})
+
+
+@in_world
+async def test_replicas_that_share_a_growing_context_do_not_both_seal_it(world):
+    replicas = await world.quiet_node(), await world.quiet_node()
+    for turn in range(80):
+        await replicas[turn % 2].append("chat", world.rng.randbytes(1000))
+    await asyncio.sleep(1)
+    assert sum(node.archive.count("write_blocks") for node in replicas) == len(world.head("chat").spans) == 3
+
+
+@in_world
+async def test_after_a_death_the_janitor_reads_the_archive_in_batches_and_flushes_only_what_differs(world):
+    janitor, writer = await world.node(), await world.node(flush_interval=1000)
+    for number in range(300):
+        await writer.append(str(number), "flushed")
+    await writer.flush()
+    await writer.append("7", "unflushed")
+    await writer.crash()
+    await asyncio.sleep(40)
+    assert (await world.cold("7")).messages == ["flushed", "unflushed"]
+    assert janitor.archive.count("read_heads") < 10
+    assert janitor.archive.count("write_heads") == 1

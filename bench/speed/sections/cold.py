@@ -2,10 +2,10 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
-from itertools import cycle
-from statistics import median
+from itertools import cycle, islice
+from statistics import fmean, median
 from typing import cast
 
 from pymongo import monitoring
@@ -28,6 +28,7 @@ from bench.workload import Conversation, Turn, Workload
 
 _CONTEXTS = 20
 _TAIL = 10
+_SKIPPED_TURNS = 500
 
 Contexts = Mapping[str, Conversation]
 
@@ -117,20 +118,22 @@ def _loads(arena: Arena, workload: Workload, report: Report) -> Row:
 
 
 def _tails(arena: Arena, report: Report) -> list[Row]:
+    """What a tail reads depends on how full the head happens to be, so each length has several conversations."""
     plan = arena.plan
     sizes = (plan.tail_messages // 10, plan.tail_messages)
-    contexts = _store(arena, GRIDCTX, [_chained(plan.workloads[0], size) for size in sizes])
+    skips = range(0, 2 * plan.slow_repeats * _SKIPPED_TURNS, _SKIPPED_TURNS)
+    contexts = _store(arena, GRIDCTX, [_chained(plan.workloads[0], size, skip) for size in sizes for skip in skips])
     received: dict[int, list[int]] = {size: [] for size in sizes}
     say("cold tails")
-    for _ in range(plan.slow_repeats):
-        for size, (id, conversation) in zip(sizes, contexts.items(), strict=True):
-            arena.rig.site.destroy_maps()
-            received[size].append(arena.run_and_keep(read_tail, GRIDCTX, id, conversation.final()["messages"][-_TAIL:]))
+    for id, conversation in contexts.items():
+        messages = conversation.final()["messages"]
+        arena.rig.site.destroy_maps()
+        received[len(messages)].append(arena.run_and_keep(read_tail, GRIDCTX, id, messages[-_TAIL:]))
     arena.rig.clear(GRIDCTX)
 
     fewer, more = sizes
     measure = f"bytes that `tail` receives from {more:,} messages ÷ from {fewer:,}"
-    report.targets.append(at_most(LONG_TAIL_TO_SHORT, measure, median(received[more]) / median(received[fewer])))
+    report.targets.append(at_most(LONG_TAIL_TO_SHORT, measure, fmean(received[more]) / fmean(received[fewer])))
     report.data["tail_bytes"] = received
     return [{"Messages": size, "Received B": spread(received[size])} for size in sizes]
 
@@ -140,16 +143,17 @@ def _store(arena: Arena, contestant: Contestant, conversations: list[Conversatio
     return dict(zip(ids, conversations, strict=True))
 
 
-def _chained(workload: Workload, messages: int) -> Conversation:
+def _chained(workload: Workload, messages: int, skip: int) -> Conversation:
     """Return a conversation of exactly so many messages, made of the workload's turns, over again if need be."""
-    source = cycle(turn for conversation in workload.conversations for turn in conversation.turns)
+    source: Iterator[Turn] = cycle(turn for conversation in workload.conversations for turn in conversation.turns)
+    source = islice(source, skip, None)
     turns: list[Turn] = []
     left = messages
     while left:
         turn = next(source)
         turns.append(turn._replace(messages=turn.messages[:left]))
         left -= len(turns[-1].messages)
-    return Conversation(f"{messages} messages", turns)
+    return Conversation(f"{messages} messages from turn {skip}", turns)
 
 
 async def _load(replica: Replica, id: str, conversation: Conversation) -> float:

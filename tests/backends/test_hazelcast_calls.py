@@ -1,0 +1,46 @@
+"""The direct reader of Hazelcast's replies shares each connection with the client's own."""
+
+import asyncio
+import os
+
+import pytest
+
+from gridctx.backends.hazelcast.calls import Protocol
+from tests.backends.helpers import grid_at, opened, store
+
+
+@pytest.mark.parametrize("piece", [1, 7, 19, 30, 64, 1000])
+async def test_replies_may_be_cut_anywhere(hazelcast, monkeypatch, piece):
+    whole = Protocol.buffer_updated
+
+    def in_pieces(protocol, nbytes):
+        received = bytes(protocol._recv_buf[:nbytes])
+        for start in range(0, nbytes, piece):
+            part = received[start : start + piece]
+            protocol._recv_buf[: len(part)] = part
+            whole(protocol, len(part))
+
+    async def use(key):
+        old, new = os.urandom(int(key)), os.urandom(9)
+        assert await grid.get(key) is None
+        await store(grid, key, old)
+        assert await grid.put_if_absent(key, new, 60) == old
+        assert not await grid.replace_if_same(key, new, old)
+        assert await grid.replace_if_same(key, old, new)
+        assert await grid.get(key) == new
+
+    monkeypatch.setattr(Protocol, "buffer_updated", in_pieces)
+    async with opened(grid_at(hazelcast)) as grid:
+        await asyncio.gather(*(use(str(size)) for size in range(0, 400, 10)))
+
+
+async def test_a_write_is_not_confirmed_before_both_backups_have_reported(hazelcast):
+    async with opened(grid_at(hazelcast)) as grid:
+        await store(grid, "k", b"old")
+        pending = grid._client._client._invocation_service._pending
+        writing = asyncio.ensure_future(grid.replace_if_same("k", b"old", b"new"))
+        await asyncio.sleep(0)
+        call = pending[max(pending)]
+        assert await writing
+        assert call.backup_acks_received == 2
+        assert call not in pending.values()

@@ -1,0 +1,140 @@
+"""The first try of a turn's last commit runs in the caller's task, outside any round. These are its ways out."""
+
+import asyncio
+
+import pytest
+
+from gridctx import InvalidError, OutcomeUnknownError
+from tests.faults.test_schedules import archived, held, two
+from tests.world import in_world
+
+
+async def turn(store, message, **options):
+    async with store.open("chat", **options) as ctx:
+        ctx.messages.append(message)
+
+
+@in_world
+async def test_a_warm_turn_takes_two_calls_and_no_task(world):
+    a, b = await two(world)
+    await turn(a, 1)
+    assert [name for name, _, _ in a.grid.calls] == ["get", "put_if_absent", "replace_if_same"]
+
+    tasks = []
+    world.loop.set_task_factory(lambda loop, work, **more: tasks.append(work) or asyncio.Task(work, loop=loop, **more))
+    await turn(b, 2)
+    assert ([name for name, _, _ in b.grid.calls], b.archive.calls, tasks) == (["get", "replace_if_same"], [], [])
+
+
+@pytest.mark.parametrize("lock", [False, True])
+@pytest.mark.parametrize("hold", ["hold_request", "hold_reply"])
+@in_world
+async def test_it_goes_through_once_if_its_caller_is_cancelled(world, hold, lock):
+    a, b = await two(world)
+    await turn(a, "first")
+    gate = getattr(a.grid, hold)("replace_if_same", skip=int(lock))
+    saving = await held(gate, turn(a, "cancelled", lock=lock))
+    saving.cancel()
+    await a.close()
+    assert saving.cancelled()
+    await turn(b, "next", lock=True, lock_wait=0, durability="archive")
+    assert await archived(world) == ["first", "cancelled", "next"]
+
+
+@in_world
+async def test_closing_waits_for_it(world):
+    a = await world.quiet_node()
+    gate = a.grid.hold_reply("replace_if_same")
+    saving = await held(gate, turn(a, "last"))
+    closing = asyncio.ensure_future(a.close())
+    await asyncio.sleep(1)
+    assert not closing.done()
+    gate.open()
+    await asyncio.gather(saving, closing)
+    assert await archived(world) == ["last"]
+
+
+@in_world
+async def test_a_save_that_comes_meanwhile_waits_and_finds_the_turn_ended(world):
+    a = await world.quiet_node()
+    opened = a.open("chat")
+    ctx = await opened.__aenter__()
+    ctx.messages.append("once")
+    gate = a.grid.hold_reply("replace_if_same")
+    ending = await held(gate, opened.__aexit__(None, None, None))
+    saving = asyncio.ensure_future(ctx.save())
+    await asyncio.sleep(1)
+    gate.open()
+    await ending
+    with pytest.raises(InvalidError, match="has ended"):
+        await saving
+    assert (await a.get("chat")).messages == ["once"]
+
+
+@in_world
+async def test_it_shares_its_deadline_with_the_tries_after_it(world):
+    a = await world.quiet_node()
+    await turn(a, "first")
+    started = world.loop.time()
+    with pytest.raises(OutcomeUnknownError):  # noqa: PT012
+        async with a.open("chat") as ctx:
+            ctx.messages.append("unanswered")
+            a.grid.state = "silent"
+    assert 9.9 < world.loop.time() - started <= 10.001
+    a.grid.state = "up"
+
+
+@in_world
+async def test_writers_that_come_meanwhile_go_on_from_its_head(world):
+    a = await world.quiet_node()
+    await turn(a, "first")
+    gate = a.grid.hold_reply("replace_if_same")
+    turns = asyncio.gather(*(turn(a, number) for number in range(10)))
+    await asyncio.sleep(1)
+    gate.open()
+    await turns
+    assert (await a.get("chat")).messages == ["first", *range(10)]
+    assert a.metric("retries_total") == 0
+
+
+@in_world
+async def test_a_callers_own_timeout_is_not_taken_for_the_stores(world):
+    a = await world.quiet_node()
+    a.grid.state = "silent"
+    with pytest.raises(TimeoutError):
+        async with asyncio.timeout(1):
+            await turn(a, "never")
+    a.grid.state = "up"
+    await asyncio.sleep(20)  # the store's deadline passes, and cancels nothing
+
+
+@in_world
+async def test_a_local_copy_from_a_lost_chain_is_no_start(world):
+    a, b = await two(world)
+    await turn(a, "first")
+    old = world.in_grid("chat")
+    await turn(a, "lost")
+    world.set_grid("chat", old)
+    await turn(b, "second")
+    await turn(b, "third")
+    assert (await a.get("chat")).messages == ["first", "second", "third"]
+
+
+@in_world
+async def test_a_commit_that_is_rescued_to_an_earlier_version_is_found_there(world):
+    a, b = await two(world)
+    await turn(b, "first", durability="archive")
+    other_side = await world.quiet_node(grid=world.split())
+    for _ in range(2):  # no rescue takes these two along
+        doomed = await world.quiet_node()
+        waiting = await held(doomed.archive.hold_request("read_heads"), turn(doomed, "gone", durability="archive"))
+        await doomed.crash()
+        await asyncio.wait([waiting])
+
+    gate = a.grid.hold_reply("replace_if_same", lose=True)
+    saving = await held(gate, a.append("chat", "once"))
+    await turn(other_side, "won", durability="archive")
+    await b.seal_and_evict("chat")
+    gate.open()
+    await saving
+    assert (await a.get("chat")).messages == ["first", "won", "once"]
