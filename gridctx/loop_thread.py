@@ -190,7 +190,7 @@ def _close_all() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child)
-# By the time of `atexit`, Python has shut the thread pool that Motor works in; and the children of
+# By the time of `atexit`, Python has shut the thread pool that MongoDB's drivers need; and the children of
 # `multiprocessing` never get there. Other threads may still be at work at this earlier hook, so it only flushes.
 threading._register_atexit(_flush_all)  # type: ignore[attr-defined]
 atexit.register(_close_all)

@@ -13,7 +13,8 @@ from gridctx.turns.lock import Lock
 from gridctx.turns.opening import Opened
 from gridctx.turns.replica import Replica, absent, gone
 from gridctx.turns.runtime import MICROSECONDS
-from gridctx.turns.write import Landed, Terms, Tries, Write
+from gridctx.turns.terms import Terms, Tries
+from gridctx.turns.write import Landed, Write
 from gridctx.values.merge import merge
 from gridctx.values.ops import Document
 from gridctx.values.workspace import Capture, Workspace

@@ -31,11 +31,8 @@ class Loader:
         self._tiers = tiers
         self._lines = Lines(lambda: None)
 
-    async def read(self, key: str, *, creates: bool = False) -> Seen:
-        """Return the present head. That of a context which does not exist has no commits.
-
-        For a caller that `creates` the context if it is absent, the placeholder stays for its first write to replace.
-        """
+    async def read(self, key: str) -> Seen:
+        """Return the present head. That of a context which does not exist has no commits."""
         while True:
             data = await self._tiers.grid.get(key)
             if data is not None and not is_placeholder(data):
@@ -43,7 +40,7 @@ class Loader:
             with self._lines.join(key) as line:
                 follows_a_load = line.is_shared
                 async with line.lock:
-                    if not follows_a_load and (seen := await self._load(key, data, creates)):
+                    if not follows_a_load and (seen := await self._load(key, data)):
                         return seen
 
     async def claim(self, key: str) -> Seen | None:
@@ -52,16 +49,13 @@ class Loader:
         taken = await self._tiers.grid.put_if_absent(key, data, _PLACEHOLDER_TTL)
         return Seen(data, Head()) if taken is None else None
 
-    async def _load(self, key: str, standing: bytes | None, creates: bool) -> Seen | None:
+    async def _load(self, key: str, standing: bytes | None) -> Seen | None:
         tiers = self._tiers
-        is_first = standing is None
         if standing is None:
             if (claimed := await self.claim(key)) is None:
                 return None
             standing = claimed.data
         row = await tiers.read_rows.one(key)
-        if row is None and creates and is_first:
-            return Seen(standing, Head(used_at=tiers.runtime.now()), loaded=True)
-        head = archived_head(row)._replace(used_at=tiers.runtime.now())
+        head = archived_head(row).with_use(None, tiers.runtime.now())
         data = head.encode(tiers.runtime.nonce())
         return Seen(data, head, loaded=True) if await tiers.grid.replace_if_same(key, standing, data) else None

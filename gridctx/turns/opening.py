@@ -70,10 +70,10 @@ class Opening:
         if self._is_new and not lock:
             self._admit(Head())
             return None
-        polls, creates = 0, self._options.create is not False
+        polls = 0
         while True:
             is_new, self._is_new = self._is_new, False
-            seen = (await replica.loader.claim(key) if is_new else None) or await replica.head(key, creates=creates)
+            seen = (await replica.loader.claim(key) if is_new else None) or await replica.head(key)
             if not self._admit(seen.head):
                 await replica.remover.remove_doomed(key)
             elif lock is None:

@@ -138,9 +138,9 @@ class Replica:
     def reader(self, key: str, seen: Seen) -> Reader:
         return Reader(self.blocks, key, seen.head, is_cold=seen.loaded)
 
-    async def head(self, key: str, *, creates: bool = False) -> Seen:
+    async def head(self, key: str) -> Seen:
         """Read a head on a caller's behalf, which counts as a use of the context."""
-        seen = await self.loader.read(key, creates=creates)
+        seen = await self.loader.read(key)
         local = self.local.get(key)
         if local and local.version > seen.head.version:
             seen = await self.loader.read(key)  # more likely overtaken by our own writer than rolled back

@@ -14,7 +14,8 @@ from gridctx.turns.draft import Draft
 from gridctx.turns.lock import Lock
 from gridctx.turns.opening import Opened, Opening
 from gridctx.turns.replica import Replica
-from gridctx.turns.write import StaleError, Write
+from gridctx.turns.terms import StaleError
+from gridctx.turns.write import Write
 from gridctx.values.workspace import Capture, Workspace
 
 T = TypeVar("T")
@@ -145,6 +146,8 @@ class Turn(Branch):
     async def _shielded(self, work: Callable[[], Awaitable[T]], *, ends: bool = False) -> T:
         if self._replica.is_dying:
             await self._replica.await_death()
+        if not self._replica.is_open:  # its event loop may be gone too
+            return await self._after(None, work, ends)
         self._last_step = task = self._replica.saves.spawn(self._after(self._last_step, work, ends))
         return await self._watch(task)
 

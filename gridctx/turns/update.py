@@ -5,8 +5,8 @@ from typing import Any
 
 from gridctx.errors import ConflictError, InvalidError
 from gridctx.turns.replica import Replica
+from gridctx.turns.terms import StaleError
 from gridctx.turns.turn import Turn
-from gridctx.turns.write import StaleError
 from gridctx.values.codec import pack
 from gridctx.values.copy import Copier
 

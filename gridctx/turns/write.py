@@ -9,11 +9,10 @@ surface, and to repeat the call would bring deleted content back.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gridctx.chain.block import Block, BlockRef, place
-from gridctx.chain.commit import AWAITS_ARCHIVE, KEYED, ROOT, Commit
+from gridctx.chain.commit import AWAITS_ARCHIVE, KEYED, Commit
 from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
 from gridctx.chain.state import State
@@ -21,18 +20,13 @@ from gridctx.errors import ConflictError, GridctxError, TooLargeError, Unavailab
 from gridctx.turns.blocks import is_cacheable
 from gridctx.turns.draft import Draft
 from gridctx.turns.loader import Seen
-from gridctx.turns.lock import Lock
 from gridctx.turns.replica import Replica, absent, gone
-from gridctx.turns.turn_key import TurnKey
+from gridctx.turns.terms import StaleError, Terms, Tries
 from gridctx.turns.writer import Round, Sending
 from gridctx.upkeep.flusher import BacklogError
 from gridctx.upkeep.reconcile import Kept
 from gridctx.values.diff import diff
 from gridctx.values.ops import EMPTY, Document, Op, growth
-
-
-class StaleError(ConflictError):
-    """Someone has committed since `update` read the context, so its function has to run again."""
 
 
 class _DeletedError(GridctxError):
@@ -48,24 +42,6 @@ class _StoreFirstError(Exception):
 
     def __init__(self, block: Block) -> None:
         self.block = block
-
-
-@dataclass(slots=True)
-class Terms:
-    """Under what conditions a commit may be made."""
-
-    generation: int
-    owner: str | None
-    turn_key: TurnKey
-    exact_tip: bytes | None
-    """The tip that the head must have."""
-    reruns: bool
-    """The caller answers `StaleError` with a new draft under the same id."""
-    must_create: bool
-    overwrite: bool
-    awaits_archive: bool
-    lock: Lock | None
-    releases_lock: bool
 
 
 class _Encoded(NamedTuple):
@@ -86,22 +62,6 @@ class Landed(NamedTuple):
     stored_size: int
     as_drafted: bool
     """It went straight onto its base, and is the head's newest commit."""
-
-
-@dataclass(slots=True)
-class Tries:
-    """What is known about one commit id. `update` carries it from one run of its function to the next."""
-
-    floor: int | None = None
-    drafts: list[bytes] = field(default_factory=list)  # the mark of each
-    in_doubt: bool = False
-    clear_up_to: tuple[int, bytes] = (0, ROOT)
-    """The version and tip of a chain that is known not to have it. That spares a retry reading new blocks."""
-
-    def draft_of(self, commit: Commit) -> int | None:
-        """Return which of our drafts a commit under our key is, or None if it is another call's."""
-        mark = commit.meta.get("draft", b"")
-        return self.drafts.index(mark) if mark in self.drafts else None
 
 
 class Write:
@@ -138,7 +98,7 @@ class Write:
         if not (self._is_first_on(head) and replica.writer.is_idle(key)):
             return None
         try:
-            self._check(head)
+            terms.check(key, head, draft, replica.runtime.now())
             commit, body, data, head = self._add(head, draft.ops, draft.base.document if draft.base else EMPTY)
         except (GridctxError, _StoreFirstError):
             return None  # an error counts only if it rests on a head just read
@@ -168,7 +128,7 @@ class Write:
             state = draft.base.advance((commit,), tip, draft.document)
             replica.local.put(key, state, head)
         landed = tuple.__new__(Landed, (commit, head.version, tip, head, state, body, _stored_size(data), True))
-        self._keep(landed, head)
+        self._keep(landed)
         self._count(landed)
         return landed, written
 
@@ -239,7 +199,7 @@ class Write:
             # An earlier draft that is in doubt could still reach the archive first, with another result.
             is_ambiguous = tries.in_doubt and len(tries.drafts) > 1
             if is_own and not terms.awaits_archive and not is_ambiguous:
-                self._keep(landed, seen.head)
+                self._keep(landed)
             else:  # another call's commit is that call's to keep, and that call may die
                 tries.in_doubt |= is_own
                 asked_archive = True
@@ -263,9 +223,9 @@ class Write:
             and (base is None or base.tip == head.tip)
         )
 
-    def _keep(self, landed: Landed, head: Head) -> None:
+    def _keep(self, landed: Landed) -> None:
         fields = landed.body, self._terms.generation, landed.head.owner, self._tries.floor
-        self._replica.flusher.keep(self._key, tuple.__new__(Kept, fields), head)
+        self._replica.flusher.keep(self._key, tuple.__new__(Kept, fields), landed.head)
 
     def _count(self, landed: Landed) -> None:
         metrics = self._replica.metrics
@@ -296,7 +256,7 @@ class Write:
             raise absent(self._key)
         landed = await self._find(round_)
         if landed is None:
-            self._check(head)
+            terms.check(self._key, head, draft, self._replica.runtime.now())
             is_on_base = draft.base is None or draft.base.tip == head.tip
             ops, document = await self._ops(round_)
             commit, body, data, head = self._add(head, ops, document)
@@ -325,18 +285,6 @@ class Write:
         if self._draft.base:
             await round_.state(self._draft.base)  # now, while the edit can still fail
         return Landed(entry.decode(), version, entry.tip, head, None, entry.body, len(entry.body), as_drafted=False)
-
-    def _check(self, head: Head) -> None:
-        terms, draft, key = self._terms, self._draft, self._key
-        if head.is_doomed(self._replica.runtime.now()):
-            raise gone(key)
-        if terms.must_create and head.version:
-            raise draft.conflict(key, "it already exists", [])
-        if terms.lock and not terms.lock.is_kept(head):
-            raise draft.conflict(key, "the lock ran out, and another turn took it", [])
-        if terms.exact_tip is not None and terms.exact_tip != head.tip:
-            kind = StaleError if terms.reruns else ConflictError
-            raise draft.conflict(key, "another writer has committed since this turn began", [], kind)
 
     async def _ops(self, round_: Round) -> tuple[list[Op], Document]:
         """Return the operations as they apply to the round's head, and the document that they apply to."""

@@ -63,7 +63,7 @@ class Flusher:
         self._tiers.metrics.report_oldest_unflushed(self, 0)
 
     def keep(self, key: str, kept: Kept, head: Head) -> None:
-        """Take an acknowledged commit, and the head that it went into."""
+        """Take an acknowledged commit, and the head as it was with that commit as its newest."""
         self._kept.setdefault(key, []).append((self._tiers.time(), kept))
         self._kept_bytes += len(kept.body) + _BYTES_PER_KEPT
         self._due[key] = None

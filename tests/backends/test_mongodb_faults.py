@@ -7,6 +7,7 @@ import traceback
 import pytest
 from pymongo import MongoClient
 
+import gridctx
 from gridctx.backends.addresses import tiers
 from gridctx.backends.interfaces import BlockId
 from gridctx.cli.local import MongoReplicaSet, ShardedMongo
@@ -141,3 +142,21 @@ async def test_calls_fail_in_an_outage_and_a_crash_loses_nothing(server):
         await until(is_intact)
     finally:
         await hasty.close()
+
+
+def test_the_flush_at_the_end_of_asyncio_run_finds_a_server_that_has_restarted(server):
+    """By then the loop has cancelled the tasks in which the driver looks for servers."""
+    id = unique()
+
+    async def leave_unclosed():
+        store = gridctx.connect(f"memory://{id}", server.url, flush_interval=99, janitor_interval=99, timeout=60)
+        await store.append(id, "kept")
+        server.kill()
+        server.start()  # the loop stands still meanwhile, so the driver notices nothing
+
+    async def read():
+        async with gridctx.connect("memory://", server.url, timeout=60) as store:
+            return (await store.get(id)).messages
+
+    asyncio.run(leave_unclosed())
+    assert asyncio.run(read()) == ["kept"]

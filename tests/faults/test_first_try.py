@@ -18,8 +18,6 @@ async def turn(store, message, **options):
 async def test_a_warm_turn_takes_two_calls_and_no_task(world):
     a, b = await two(world)
     await turn(a, 1)
-    assert [name for name, _, _ in a.grid.calls] == ["get", "put_if_absent", "replace_if_same"]
-
     tasks = []
     world.loop.set_task_factory(lambda loop, work, **more: tasks.append(work) or asyncio.Task(work, loop=loop, **more))
     await turn(b, 2)
@@ -44,7 +42,7 @@ async def test_it_goes_through_once_if_its_caller_is_cancelled(world, hold, lock
 @in_world
 async def test_closing_waits_for_it(world):
     a = await world.quiet_node()
-    gate = a.grid.hold_reply("replace_if_same")
+    gate = a.grid.hold_reply("replace_if_same", skip=1)  # after that of the load
     saving = await held(gate, turn(a, "last"))
     closing = asyncio.ensure_future(a.close())
     await asyncio.sleep(1)

@@ -506,7 +506,7 @@ async def test_a_repeat_whose_save_fails_does_not_store_it_under_the_next_number
 @in_world
 async def test_a_commit_in_doubt_that_meets_a_delete_is_not_to_be_repeated(world):
     a, b = await two(world)
-    gate = a.grid.hold_reply("replace_if_same", lose=True)
+    gate = a.grid.hold_reply("replace_if_same", skip=1, lose=True)
     writing = await held(gate, a.append("chat", "secret"))
     await b.delete("chat")
     gate.open()

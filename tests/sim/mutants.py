@@ -14,6 +14,7 @@ from gridctx.turns.lock import Lock
 from gridctx.turns.opening import Opening
 from gridctx.turns.reader import Reader
 from gridctx.turns.replica import Replica
+from gridctx.turns.terms import Terms
 from gridctx.turns.tiers import Tiers
 from gridctx.turns.write import Write
 from gridctx.turns.writer import Writer
@@ -94,9 +95,9 @@ MUTANTS = {
     ),
     "a full head takes no commit": (Flusher.check_room, "if head.unsealed_bytes >=", "if False and 0 >="),
     "a strict turn is not merged": (
-        Write._check,
-        "if terms.exact_tip is not None",
-        "if terms.reruns and terms.exact_tip is not None",
+        Terms.check,
+        "if self.exact_tip is not None",
+        "if self.reruns and self.exact_tip is not None",
     ),
     "expect is checked at the opening": (Opening.run, "if options.expect and", "if False and"),
     "create=False needs a context": (Opening._admit, "if self._options.create is False and", "if False and"),

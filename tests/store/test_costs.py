@@ -176,6 +176,15 @@ async def test_replicas_that_share_a_growing_context_do_not_both_seal_it(world):
 
 
 @in_world
+async def test_a_head_is_sealed_early_also_when_commits_share_a_round(world):
+    a = await world.quiet_node()
+    for _ in range(10):
+        await asyncio.gather(*(a.append("chat", world.rng.randbytes(1000)) for _ in range(32)))
+        await asyncio.sleep(0.01)
+        assert len(world.in_grid("chat")) < 30_000
+
+
+@in_world
 async def test_after_a_death_the_janitor_reads_the_archive_in_batches_and_flushes_only_what_differs(world):
     janitor, writer = await world.node(), await world.node(flush_interval=1000)
     for number in range(300):

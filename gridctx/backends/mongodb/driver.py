@@ -4,7 +4,9 @@ A user may bring a client of either. Our own is PyMongo's, since Motor's threads
 """
 
 import asyncio
-from typing import Any
+import contextvars
+import warnings
+from typing import Any, Self
 
 import pymongo
 from motor.motor_asyncio import AsyncIOMotorClient, AsyncIOMotorDatabase
@@ -13,20 +15,51 @@ from pymongo.asynchronous.database import AsyncDatabase
 CLIENTS = (AsyncIOMotorClient, pymongo.AsyncMongoClient)
 DATABASES = (AsyncIOMotorDatabase, AsyncDatabase)
 
-
-async def connect(uri: str) -> Any:
-    """Return a client that connects on first use. Making one reads certificates, so a thread does it."""
-    return await asyncio.to_thread(pymongo.AsyncMongoClient, uri)
+# The driver's context managers are generators, and each has ended before its call returns.
+_LATE_GENERATOR = r"asynchronous generator .* was scheduled after loop.shutdown_asyncgens"
 
 
-async def disconnect(client: Any) -> None:
-    """Close a client from `connect`. It says goodbye to the server, which need not be there."""
-    with pymongo.timeout(1):
-        try:
-            await client.close()
-        except RuntimeError as error:
-            if not is_shut_down(error):
-                raise
+class OwnClient:
+    """A client of ours, which goes on working after `asyncio.run` has cancelled every task, for the last flush.
+
+    PyMongo watches servers in tasks that it never starts again. So once they are cancelled, a new client takes over.
+    """
+
+    def __init__(self, uri: str, client: Any) -> None:
+        self._uri = uri
+        self._clients = [client]
+        self._witness = _start_witness()
+
+    @classmethod
+    async def connect(cls, uri: str) -> Self:
+        """It connects on first use. Making a client reads certificates, so a thread does it."""
+        return cls(uri, await asyncio.to_thread(pymongo.AsyncMongoClient, uri))
+
+    def current(self) -> Any:
+        if self._witness.done():
+            warnings.filterwarnings("ignore", _LATE_GENERATOR, ResourceWarning)
+            self._clients.append(pymongo.AsyncMongoClient(self._uri))
+            self._witness = _start_witness()
+        return self._clients[-1]
+
+    async def close(self) -> None:
+        """It says goodbye to the server, which need not be there."""
+        if self._witness.done():
+            warnings.filterwarnings("ignore", _LATE_GENERATOR, ResourceWarning)
+        self._witness.cancel()
+        await asyncio.wait([self._witness])
+        for client in self._clients:
+            with pymongo.timeout(1):
+                try:
+                    await client.close()
+                except RuntimeError as error:
+                    if not is_shut_down(error):
+                        raise
+
+
+def _start_witness() -> "asyncio.Task[Any]":
+    """Return a task that does nothing but be cancelled with the others."""
+    return asyncio.create_task(asyncio.Event().wait(), name="gridctx-mongodb", context=contextvars.Context())
 
 
 def is_shut_down(error: RuntimeError) -> bool:

@@ -33,25 +33,19 @@ class Server:
         self.address = source.address
         self._source = source
         self._timeout = timeout
-        self._client = source.client
-        self._collections: dict[str, Any] = {}
+        self._own: driver.OwnClient | None = None
+        self._collections: dict[str, tuple[Any, Any]] = {}  # those that are open, each with its client
         self._connecting = asyncio.Lock()
 
     async def open(self, layout: Layout) -> None:
         """Connect, and set up the collection if nobody has."""
         with self._call(UnavailableError, "Cannot open"):
             async with self._connecting:
-                if self._client is None and self._source.uri is not None:
-                    self._client = await driver.connect(self._source.uri)
-            collection = self._collections[layout.name] = self._client[self._source.database].get_collection(
-                layout.name,
-                codec_options=CodecOptions(),
-                read_preference=ReadPreference.PRIMARY,
-                read_concern=ReadConcern("majority"),
-                write_concern=WriteConcern("majority", j=True),
-            )
+                if self._own is None and self._source.uri is not None:
+                    self._own = await driver.OwnClient.connect(self._source.uri)
+            self._collections[layout.name] = None, None
             try:
-                await set_up(collection, layout)
+                await set_up(self.collection(layout), layout)
             except OperationFailure as error:
                 if error.code == _AUTHENTICATION_FAILED:
                     raise InvalidError(f"{self.address} refused the user or the password") from None
@@ -68,14 +62,25 @@ class Server:
 
     async def close(self, layout: Layout) -> None:
         self._collections.pop(layout.name, None)
-        if not self._collections and self._client is not self._source.client:
-            client, self._client = self._client, None
-            await driver.disconnect(client)
+        if not self._collections and self._own:
+            own, self._own = self._own, None
+            await own.close()
 
     def collection(self, layout: Layout) -> Any:
         if layout.name not in self._collections:
             raise UnavailableError(f"There is no connection to {self.address}")
-        return self._collections[layout.name]
+        client = self._own.current() if self._own else self._source.client
+        made_by, collection = self._collections[layout.name]
+        if made_by is not client:
+            collection = client[self._source.database].get_collection(
+                layout.name,
+                codec_options=CodecOptions(),
+                read_preference=ReadPreference.PRIMARY,
+                read_concern=ReadConcern("majority"),
+                write_concern=WriteConcern("majority", j=True),
+            )
+            self._collections[layout.name] = client, collection
+        return collection
 
     def reading(self) -> AbstractContextManager[None]:
         return self._call(UnavailableError, "Cannot read from")
@@ -86,7 +91,7 @@ class Server:
 
     @contextmanager
     def _call(self, kind: type[GridctxError], failure: str) -> Iterator[None]:
-        # Cancelling does not stop Motor's threads, and the driver has no time limit of its own.
+        # Cancelling does not stop Motor's threads, and neither driver has a time limit of its own.
         try:
             with pymongo.timeout(self._timeout):
                 yield

@@ -1,0 +1,59 @@
+"""Under what conditions a commit may be made, and what its tries so far have shown."""
+
+from dataclasses import dataclass, field
+
+from gridctx.chain.commit import ROOT, Commit
+from gridctx.chain.head import Head
+from gridctx.errors import ConflictError
+from gridctx.turns.draft import Draft
+from gridctx.turns.lock import Lock
+from gridctx.turns.replica import gone
+from gridctx.turns.turn_key import TurnKey
+
+
+class StaleError(ConflictError):
+    """Someone has committed since `update` read the context, so its function has to run again."""
+
+
+@dataclass(slots=True)
+class Terms:
+    generation: int
+    owner: str | None
+    turn_key: TurnKey
+    exact_tip: bytes | None
+    """The tip that the head must have."""
+    reruns: bool
+    """The caller answers `StaleError` with a new draft under the same id."""
+    must_create: bool
+    overwrite: bool
+    awaits_archive: bool
+    lock: Lock | None
+    releases_lock: bool
+
+    def check(self, key: str, head: Head, draft: Draft, now: int) -> None:
+        """Raise unless the draft may go onto this head."""
+        if head.is_doomed(now):
+            raise gone(key)
+        if self.must_create and head.version:
+            raise draft.conflict(key, "it already exists", [])
+        if self.lock and not self.lock.is_kept(head):
+            raise draft.conflict(key, "the lock ran out, and another turn took it", [])
+        if self.exact_tip is not None and self.exact_tip != head.tip:
+            kind = StaleError if self.reruns else ConflictError
+            raise draft.conflict(key, "another writer has committed since this turn began", [], kind)
+
+
+@dataclass(slots=True)
+class Tries:
+    """What is known about one commit id. `update` carries it from one run of its function to the next."""
+
+    floor: int | None = None
+    drafts: list[bytes] = field(default_factory=list)  # the mark of each
+    in_doubt: bool = False
+    clear_up_to: tuple[int, bytes] = (0, ROOT)
+    """The version and tip of a chain that is known not to have it. That spares a retry reading new blocks."""
+
+    def draft_of(self, commit: Commit) -> int | None:
+        """Return which of our drafts a commit under our key is, or None if it is another call's."""
+        mark = commit.meta.get("draft", b"")
+        return self.drafts.index(mark) if mark in self.drafts else None
