@@ -19,7 +19,7 @@ from gridctx.chain.keys import make_key
 
 MOST_SECONDS = 60
 
-_NO_FLUSHES = {"flush_interval": 86400, "seal_bytes": 512 << 10}  # a head over `seal_bytes` is flushed at once
+_NO_FLUSHES = {"flush_interval": 86400, "seal_bytes": 512 << 10}  # a head well over `seal_bytes` is flushed at once
 _GLANCE = 0.25
 
 
@@ -36,16 +36,16 @@ def run(stage: Stage, copies: Sequence[Copy]) -> Report:
         cpu = cpu_seconds(survivor.pid) - cpu
     asyncio.run(check_content(place.archive_alone(), {copy.id: copy.original.continued() for copy in copies}))
 
+    if not delays:
+        raise RunError("the archive had every commit before the kill, so nothing was measured")
     row = {
         "Commits": len(copies),
         "Not in the archive at the kill": len(delays),
-        "First archived after, s": min(delays, default=None),
-        "Last archived after, s": max(delays, default=None),
+        "First archived after, s": min(delays),
+        "Last archived after, s": max(delays),
         "Survivor's CPU s": cpu,
     }
-    targets = (
-        [at_most(MOST_SECONDS, "seconds until a dead writer's commits are archived", max(delays))] if delays else []
-    )
+    targets = [at_most(MOST_SECONDS, "seconds until a dead writer's commits are archived", max(delays))]
     return Report([Table("A dead writer", [row])], targets, row)
 
 

@@ -47,10 +47,10 @@ def run(stage: Stage, copies: Sequence[Copy]) -> Report:
                 "Beyond that of no local tier": budget and (rise - working) / _MIB,
             }
         )
-        if budget:
+        if "local_bytes" in keywords:  # by default the count of entries is reached long before the budget
             for what, size in (("rise of memory", rise), ("the local tier's part of it", rise - working)):
-                report.targets.append(at_most(1, f"{name}: {what} ÷ `local_bytes`", size / budget))
-        else:
+                report.targets.append(at_most(1, f"{name}: {what} ÷ `local_bytes`", size / settings.local_bytes))
+        elif not budget:
             working = rise
     report.tables.append(Table("A replica's memory", rows))
     return report

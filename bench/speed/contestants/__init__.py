@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from bench.speed.contestants.hazelcast import Floor, WholeContext
+from bench.speed.contestants.hazelcast import DirectFloor, Floor, WholeContext
 from bench.speed.contestants.interface import Replica
 from bench.speed.contestants.mongodb import MongoAlone
 from bench.speed.contestants.postgres import PostgresRows
@@ -26,6 +26,7 @@ STICKY = GRIDCTX._replace(name="gridctx-sticky", title="gridctx, sticky", is_sti
 SAFE_REDIS = Contestant("safe-redis", "safe Redis", SafeRedis, ("safe-redis",))
 MONGODB = Contestant("mongodb", "MongoDB alone", MongoAlone, ("mongodb",))
 FLOOR = Contestant("floor", "the floor", Floor, ("hazelcast",))
+DIRECT_FLOOR = Contestant("direct-floor", "the floor, by gridctx's client", DirectFloor, ("hazelcast",))
 
 CONTESTANTS = (
     GRIDCTX,
@@ -37,4 +38,5 @@ CONTESTANTS = (
     MONGODB,
     Contestant("hazelcast", "Hazelcast, whole context", WholeContext, ("hazelcast",)),
     FLOOR,
+    DIRECT_FLOOR,
 )

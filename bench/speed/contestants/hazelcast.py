@@ -7,6 +7,7 @@ from hazelcast.asyncio import HazelcastClient
 
 from bench.speed.contestants.interface import Content, Replica, apply, empty
 from bench.workload import Turn
+from gridctx.backends.hazelcast import HazelcastGrid
 
 _start_client: Callable[..., Any] = HazelcastClient.create_and_start
 
@@ -63,4 +64,28 @@ class Floor(_OnMap):
             old = await self._map.get(id)
             seen = int.from_bytes(old[:8]) if old else 0
             if await self._swap(id, old, (seen + len(turn.messages)).to_bytes(8).ljust(_FLOOR_BYTES)):
+                return seen
+
+
+class DirectFloor(Replica):
+    """The floor through gridctx's own back end, which writes and reads these two calls faster than the client."""
+
+    keeps_content = False
+
+    async def open(self) -> None:
+        store = self.setup.peers_map.removeprefix("gridctx.heads.")
+        self._grid = HazelcastGrid(self.setup.members, self.setup.cluster_name, store, timeout=30)
+        await self._grid.open()
+
+    async def close(self) -> None:
+        await self._grid.close()
+
+    async def take_turn(self, id: str, turn: Turn) -> int:
+        while True:
+            old = await self._grid.get(id)
+            seen = int.from_bytes(old[:8]) if old else 0
+            new = (seen + len(turn.messages)).to_bytes(8).ljust(_FLOOR_BYTES)
+            if old is None and await self._grid.put_if_absent(id, new, 3600) is None:
+                return seen
+            if old is not None and await self._grid.replace_if_same(id, old, new):
                 return seen

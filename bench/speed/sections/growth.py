@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bench.speed.application import running
 from bench.speed.arena import Arena
 from bench.speed.chart import Line, line_chart
-from bench.speed.contestants import CONTESTANTS, FLOOR, GRIDCTX, STICKY, Contestant
+from bench.speed.contestants import CONTESTANTS, DIRECT_FLOOR, FLOOR, GRIDCTX, STICKY, Contestant
 from bench.speed.meter import Sample, measure
 from bench.speed.report import Report, Row, Table
 from bench.speed.setup import Setup
@@ -67,7 +67,7 @@ def run(arena: Arena) -> Report:
     if len(longest.turns) < 2:
         return Report()
     conversation = with_echo(longest)
-    contestants = plan.entrants([each for each in CONTESTANTS if each not in (STICKY, FLOOR)])
+    contestants = plan.entrants([each for each in CONTESTANTS if each not in (STICKY, FLOOR, DIRECT_FLOOR)])
     results = arena.rounds(
         f"growth, {name}", contestants, plan.slow_repeats, lambda each: arena.run(grow, each, conversation)
     )
@@ -76,7 +76,7 @@ def run(arena: Arena) -> Report:
     report = Report()
     rows = [_row(contestant, runs, early, late) for contestant, runs in results.items()]
     report.tables.append(Table(f"Growth: {name}, one user, the same changes early and late", rows))
-    if runs := results.get(GRIDCTX):
+    if len(conversation.turns) == _TURNS and (runs := results.get(GRIDCTX)):
         time = ratio((_mean_ms(run.late) for run in runs), (_mean_ms(run.early) for run in runs))
         sent = ratio((run.late.sent for run in runs), (run.early.sent for run in runs))
         report.targets = [
