@@ -1,1 +1,1 @@
-"""The benchmark: `python -m bench`. The method is in docs/performance.md."""
+"""The benchmark: `python -m bench`. The method is in docs/benchmarks.md."""
