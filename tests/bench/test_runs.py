@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -47,7 +48,16 @@ def test_a_run_on_real_servers_fills_both_shards_and_cleans_up(cluster: LocalClu
     conversations = [*generate("generated-short", 1, 30).conversations, coding._replace(turns=coding.turns[:30])]
     workload = Workload("mixed", conversations)
 
-    results, problems = run([workload], list(SETUPS.values()), Cluster(cluster), users=8, warm_up=2)
+    sites = []
+
+    class Remembering(Cluster):
+        @contextmanager
+        def site(self):
+            with super().site() as site:
+                sites.append(site.name)
+                yield site
+
+    results, problems = run([workload], list(SETUPS.values()), Remembering(cluster), users=8, warm_up=2)
 
     assert problems == []
     assert [result.setup for result in results] == [setup.title for setup in SETUPS.values()]
@@ -65,7 +75,9 @@ def test_a_run_on_real_servers_fills_both_shards_and_cleans_up(cluster: LocalClu
     members = [member.address for member in cluster.hazelcast.members]
     hazelcast = HazelcastClient(cluster_members=members, cluster_name=cluster.hazelcast.name)
     try:
-        assert [each.name for each in hazelcast.get_distributed_objects() if ".bench_" in each.name] == []
+        # Sizes, not names: members can go on listing a map that was destroyed just after it was first named.
+        maps = [hazelcast.get_map(f"gridctx.{kind}.{name}") for name in sites for kind in ("heads", "blocks")]
+        assert {each.size().result() for each in maps} == {0}
     finally:
         hazelcast.shutdown()
 

@@ -18,7 +18,7 @@ SOURCE = Conversation("chat", [Turn([{"content": "two seats"}], {"seats": 2})])
 
 async def store_source(directory: Path) -> dict[str, Any]:
     keywords = SETUPS["all"].keywords(EmbeddedSite(directory))
-    async with gridctx.connect(**keywords) as store, store.open("id") as context:
+    async with gridctx.connect(**keywords, seal_bytes=1) as store, store.open("id") as context:
         context.messages.append({"content": "two seats"})
         context.state["seats"] = 2
     return keywords
