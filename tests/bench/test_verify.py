@@ -18,7 +18,7 @@ SOURCE = Conversation("chat", [Turn([{"content": "two seats"}], {"seats": 2})])
 
 async def store_source(directory: Path) -> dict[str, Any]:
     keywords = SETUPS["all"].keywords(EmbeddedSite(directory))
-    async with gridctx.connect(**keywords, seal_bytes=1) as store, store.open("id") as context:
+    async with gridctx.connect(**keywords) as store, store.open("id") as context:
         context.messages.append({"content": "two seats"})
         context.state["seats"] = 2
     return keywords
@@ -61,7 +61,7 @@ async def test_a_context_that_stays_in_the_grid_is_a_problem(tmp_path: Path) -> 
 )
 async def test_a_damaged_archive_is_a_problem(damage: str, problem: str, tmp_path: Path) -> None:
     keywords = await store_source(tmp_path)
-    await evict_all(keywords, {"id": SOURCE})
+    await evict_all({**keywords, "seal_bytes": 1}, {"id": SOURCE})  # so that it has a block
     with closing(sqlite3.connect(EmbeddedSite(tmp_path).file)) as db, db:
         db.execute(damage)
 
