@@ -6,14 +6,17 @@ from typing import Any, Generic, TypeVar, cast
 
 from gridctx.chain.keys import split_key
 from gridctx.chain.tips import show_tip
-from gridctx.errors import InvalidError
+from gridctx.errors import InvalidError, TooLargeError
 from gridctx.history import to_datetime
+from gridctx.settings import Durability, OnConflict
 from gridctx.turns.branch import View
 from gridctx.turns.turn import Turn
 from gridctx.values.copy import Copier
 from gridctx.values.ops import EMPTY
 
 T = TypeVar("T")
+
+_LARGEST_RESULT = 2 << 20
 
 
 class _Part(Generic[T]):
@@ -77,6 +80,21 @@ class ContextData:
         """Whether a turn with this turn's `key` had already finished. If so, nothing more is stored."""
         return isinstance(self._view, Turn) and self._view.finished_before is not None
 
+    @property
+    def result(self) -> Any:
+        """What a turn with a `key` leaves for its repeats, such as its reply. It is stored as the turn ends."""
+        return Copier().thaw(self._view.result) if isinstance(self._view, Turn) else None
+
+    @result.setter
+    def result(self, value: Any) -> None:
+        turn = self._turn()
+        try:
+            frozen = Copier().limit(_LARGEST_RESULT).freeze(value, ("result",))
+        except TooLargeError:
+            raise TooLargeError(f"a result can take {_LARGEST_RESULT} bytes, and nest as deep as any value") from None
+        if not self.repeated:
+            turn.result = frozen
+
     def to_dict(self) -> dict[str, Any]:
         """Return a copy of all of it, unsaved changes included."""
         facts = ("id", "version", "tip", "owner", "created_at", "updated_at")
@@ -91,7 +109,7 @@ class ContextData:
 
     def _turn(self) -> Turn:
         if not (self._is_turn and isinstance(self._view, Turn)):
-            raise InvalidError("only a context from `store.open` can be saved or refreshed")
+            raise InvalidError("only a context from `store.open` can be saved, refreshed, handed on or given a result")
         return self._view
 
 
@@ -100,9 +118,16 @@ class Context(ContextData):
 
     __slots__ = ()
 
-    async def save(self) -> None:
-        """Commit the changes so far, and go on. Once begun, the save goes through even if this is cancelled."""
-        await self._turn().save()
+    async def save(self, *, durability: Durability | None = None, on_conflict: OnConflict | None = None) -> None:
+        """Commit the changes so far, and go on. Once begun, the save goes through even if this is cancelled.
+
+        The arguments take the place of the turn's options for this one commit.
+        """
+        await self._turn().save(durability=durability, on_conflict=on_conflict)
+
+    async def headers(self) -> dict[str, str]:
+        """Save, and return the headers for one call to another service, which opens its turn with `caller=`."""
+        return await self._turn().call_out()
 
     async def refresh(self) -> None:
         """Pull in other writers' commits. Unsaved changes stay; if they conflict, nothing is pulled in."""

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
-from gridctx.chain.commit import RESCUED, Entry, read_ops
+from gridctx.chain.callers import first_segment
+from gridctx.chain.commit import KEY_SIZE, RESCUED, Entry, keyed_id, read_ops
 from gridctx.chain.head import Head
 from gridctx.chain.keys import describe, split_key
 from gridctx.chain.tips import show_tip
@@ -53,6 +54,11 @@ class Commit:
     tip: str
     time: datetime
     service: str | None
+    segment: str
+    """Its turn's place in a call chain. The turn `9c1e04ab` calls `9c1e04ab.1`, then `9c1e04ab.2`."""
+    trace_id: str | None
+    finished: bool
+    """It ended its turn, as opposed to being a save on the way."""
     changes: list[Change]
     rescued: bool
     """A grid fault lost it, and it was applied again later in the chain."""
@@ -100,6 +106,9 @@ def _describe_commit(generation: int, entry: Entry) -> Commit:
         tip=show_tip(generation, entry.version, entry.tip),
         time=to_datetime(commit.time),
         service=commit.service or None,
+        segment=commit.meta.get("segment") or first_segment(commit.id),
+        trace_id=commit.meta.get("trace", b"").hex() or None,
+        finished=commit.id == keyed_id(commit.id[:KEY_SIZE], 0),
         changes=[_describe_op(op) for op in commit.ops],
         rescued=bool(commit.flags & RESCUED),
         set_aside=[_describe_op(op) for op in read_ops(commit.meta.get("set_aside", []))],

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
+from gridctx.chain.callers import Caller
 from gridctx.chain.keys import check_name
 from gridctx.chain.tips import Place, parse_place
 from gridctx.errors import InvalidError
@@ -23,6 +24,7 @@ class Settings(NamedTuple):
     timeout: float = 10.0
     durability: Durability = "grid"
     lock_wait: float = 0.5
+    repeat_wait: float = 120.0
     lock_lease: float = 10.0
     flush_interval: float = 1.0
     idle_after: float = 300.0
@@ -39,7 +41,7 @@ class Settings(NamedTuple):
 
 
 _SWITCHES = {"true": True, "1": True, "false": False, "0": False}
-_MAY_BE_ZERO = {"lock_wait", "local_entries", "local_bytes"}
+_MAY_BE_ZERO = {"lock_wait", "repeat_wait", "local_entries", "local_bytes"}
 _HIGHEST = {"max_context_bytes": 1 << 30, "max_head_bytes": 4 << 20}
 
 
@@ -93,6 +95,7 @@ class Options(TypedDict, total=False):
     key: str | None
     durability: Durability
     ttl: float | None
+    caller: Mapping[str, str] | None
 
 
 class TurnOptions(NamedTuple):
@@ -108,6 +111,7 @@ class TurnOptions(NamedTuple):
     durability: Durability
     ttl: float | None
     """Infinite to remove a context's lifetime; None to leave it."""
+    caller: Caller | None = None
 
 
 def default_options(settings: Settings) -> TurnOptions:
@@ -123,7 +127,7 @@ def read_options(options: Mapping[str, Any], defaults: TurnOptions) -> TurnOptio
 
 def _check_option(name: str, value: Any) -> Any:
     match name, value:
-        case ("expect" | "key" | "ttl", None) | ("ttl", math.inf) | ("create", "only"):
+        case ("expect" | "key" | "ttl" | "caller", None) | ("ttl", math.inf) | ("create", "only"):
             return value
         case "create" | "lock", _:
             if type(value) is not bool:
@@ -131,6 +135,8 @@ def _check_option(name: str, value: Any) -> Any:
             return value
         case "expect", _:
             return parse_place(value, name)
+        case "caller", _:
+            return Caller.read(value)
         case "key", _:
             return check_name(value, name)
         case "ttl" | "lock_wait", _:

@@ -73,8 +73,13 @@ class Store:
         return Store(self._connection, self._namespace, user)
 
     def open(self, id: str | None = None, **options: Unpack[Options]) -> AbstractAsyncContextManager[Context]:
-        """Begin a turn, for `async with`. A clean exit commits what changed. No `id` mints an unguessable one."""
+        """Begin a turn, for `async with`. A clean exit commits what changed.
+
+        Without `id` it is on the context that `caller` names, or else on a new one, whose id is unguessable.
+        """
         checked = self._options(options)
+        if id is None and checked.caller:
+            id = checked.caller.id
         return _OpenTurn(lambda: self._begin(id, checked, mints=True))
 
     async def get(self, id: str, *, at: int | str | None = None) -> Context | None:

@@ -13,7 +13,7 @@ from gridctx.context import Context, ContextData, make_current
 from gridctx.errors import InvalidError
 from gridctx.history import Commit, Summary
 from gridctx.loop_thread import Caller, LoopThread
-from gridctx.settings import Options
+from gridctx.settings import Durability, OnConflict, Options
 from gridctx.store import Store, connect
 
 T = TypeVar("T")
@@ -36,8 +36,11 @@ class SyncContext(ContextData):
         super().__init__(context._view, is_turn=context._is_turn)
         self._thread = thread
 
-    def save(self) -> None:
-        self._thread.run(self._turn().save)
+    def save(self, *, durability: Durability | None = None, on_conflict: OnConflict | None = None) -> None:
+        self._thread.run(partial(self._turn().save, durability=durability, on_conflict=on_conflict))
+
+    def headers(self) -> dict[str, str]:
+        return self._thread.run(self._turn().call_out)
 
     def refresh(self) -> None:
         self._thread.run(self._turn().refresh)

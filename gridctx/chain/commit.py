@@ -34,8 +34,9 @@ class Commit(NamedTuple):
     """`meta` has what few commits need.
 
     `lock`: the token it was made under. `ttl`: the new lifetime, or None for none. `replaced`: the paths of
-    dicts that it swaps for others. `result`: what `update` returned. `set_aside`: the operations that a
-    rescue could not apply. `draft`: a random mark, where several drafts may share the id.
+    dicts that it swaps for others. `result`: what a repeat of its turn is told. `set_aside`: the operations
+    that a rescue could not apply. `draft`: a random mark, where several drafts may share the id. `segment`: its
+    place in a call chain. `trace`: a W3C trace id.
     """
 
     id: bytes
@@ -169,4 +170,8 @@ def _is_sound_meta(meta: dict[Any, Any]) -> bool:
     except (TypeError, ValueError):
         return False
     ttl = meta.get("ttl")
-    return type(meta.get("lock", b"")) is type(meta.get("draft", b"")) is bytes and (ttl is None or is_count(ttl))
+    return (
+        type(meta.get("lock", b"")) is type(meta.get("draft", b"")) is type(meta.get("trace", b"")) is bytes
+        and type(meta.get("segment", "")) is str
+        and (ttl is None or is_count(ttl))
+    )

@@ -3,11 +3,13 @@
 import math
 from typing import Any
 
+from gridctx.chain.callers import Trace
 from gridctx.chain.commit import Commit, keyed_id
 from gridctx.chain.head import Head
 from gridctx.chain.state import State
 from gridctx.errors import GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
 from gridctx.settings import TurnOptions
+from gridctx.turns.calls import Calls
 from gridctx.turns.draft import Draft
 from gridctx.turns.lock import Lock
 from gridctx.turns.opening import Opened
@@ -36,28 +38,47 @@ class Branch(View):
     """Its steps must run one at a time, and to their end. `Turn` sees to that."""
 
     def __init__(
-        self, replica: Replica, key: str, owner: str | None, options: TurnOptions, lock: Lock | None, opened: Opened
+        self,
+        replica: Replica,
+        key: str,
+        owner: str | None,
+        options: TurnOptions,
+        lock: Lock | None,
+        opened: Opened,
+        trace: Trace | None,
     ) -> None:
         super().__init__(key, opened.head, opened.state)
         self.owner = owner
         self.finished_before = opened.finished
+        self.result = opened.finished.meta.get("result") if opened.finished else None
+        """Frozen. It goes into the last commit of a turn with a key."""
         self.last_tries = Tries()
+        self._calls = Calls(key, options.caller, trace)
         self._replica, self._options, self._lock = replica, options, lock
         self._seen, self.turn_key = opened.seen, opened.turn_key
         self._saves = 0
         self._has_committed = False
         self._unsettled: Prepared | None = None  # a save whose outcome is unknown
         self._broken: GridctxError | None = None
-        self._time_spent = 0.0
+        self._time_spent = self._time_waited = 0.0
 
-    async def _save(self) -> None:
+    async def _save(self, options: TurnOptions | None = None) -> None:
         await self._settle()
+        usual, self._options = self._options, options or self._options
         try:
             await self._commit(self._saves + 1, None, {}, reruns=False)
         except GridctxError:
             self._saves += self._unsettled is not None  # if not, its changes will go under this same number
             raise
+        finally:
+            self._options = usual
         self._saves += 1
+
+    async def _call_out(self) -> dict[str, str]:
+        self._calls.made += 1
+        await self._save()
+        await self._settle()
+        return self._calls.headers(self.key, self.turn_key.hash, self.state, self._lock)
 
     async def _commit(self, save: int, draft: Draft | None, meta: dict[str, Any], reruns: bool) -> Commit | None:
         """`save` counts from 1; 0 is the last one, which finishes the turn."""
@@ -68,7 +89,7 @@ class Branch(View):
     def _prepare(self, save: int, draft: Draft | None, meta: dict[str, Any], reruns: bool) -> Prepared | None:
         """Return None if there is nothing to store."""
         capture = None
-        head, options, lock = self.head, self._options, self._lock
+        head, options, lock, calls = self.head, self._options, self._lock, self._calls
         if draft is None:
             # A context that is over the limit already may still shrink.
             ops, capture = self.workspace.changes(max(self._replica.settings.max_context_bytes, head.size))
@@ -83,11 +104,17 @@ class Branch(View):
             meta["replaced"] = [list(path) for path in draft.replaced]
         if is_first and (ttl := options.ttl) is not None:
             meta["ttl"] = None if ttl == math.inf else int(ttl * MICROSECONDS)
+        calls.record(meta)
+        has_result = self.result is not None and not save and options.key and not self.finished_before
+        if has_result:
+            meta.setdefault("result", self.result)
         if not (
             draft.ops
             or must_create
+            or has_result
+            or (calls.made and not head.version)  # or the callee would create it, without its owner
             or (head.version and meta.get("ttl", head.ttl) != head.ttl)
-            or (not save and not is_first and self.turn_key.remembered)  # to record that the key is done
+            or (not save and not is_first and (self.turn_key.remembered or calls.is_in_chain))  # to record its end
             or tries.in_doubt
         ):
             return None
@@ -123,11 +150,12 @@ class Branch(View):
 
     def _spent(self, capture: Capture | None) -> float:
         """A turn with no workspace is one call, whose opening and commit share a deadline."""
-        return 0 if capture else max(self._time_spent - self._options.lock_wait * bool(self._lock), 0)
+        return 0 if capture else max(self._time_spent - self._time_waited, 0)
 
     def _adopt(self, write: Write, capture: Capture | None, landed: Landed) -> Commit:
         """Go on from a commit that has landed."""
         self._has_committed = True
+        self._calls.newest_commit = landed.commit.id
         if capture is None or landed.state is None:
             self.head = landed.head
         elif landed.as_drafted:

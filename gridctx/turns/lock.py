@@ -5,11 +5,15 @@ The expiry only decides when another turn may take over. Safety comes from the f
     A stalls;  B takes the lock, commits and releases it;  A finds no holder.
 
 The head remembers the newest locked commit, so A sees that it is neither its own nor the one from before.
+
+A callee that is sent the token joins the lock: it commits under that token, and leaves renewal and release to the
+caller. If it outlives the caller's turn, the same fence decides whether it may still commit.
 """
 
 import asyncio
 from contextlib import suppress
 
+from gridctx.chain.commit import hash_key
 from gridctx.chain.head import Head, Hold
 from gridctx.errors import GridctxError
 from gridctx.turns.loader import Seen
@@ -18,15 +22,18 @@ from gridctx.turns.runtime import MICROSECONDS
 
 
 class Lock:
-    def __init__(self, replica: Replica, key: str) -> None:
-        self.token = replica.runtime.nonce()
+    def __init__(self, replica: Replica, key: str, idempotency_key: str | None, callers_token: bytes) -> None:
+        self._mark = hash_key(idempotency_key) if idempotency_key else b""
+        self.token = self._mark + replica.runtime.nonce()
+        self._callers_token = callers_token
+        self._is_joined = False
         self._replica = replica
         self._key = key
         self._fence = b""
         self._renewal: asyncio.TimerHandle | None = None
 
     async def try_take(self, seen: Seen) -> Seen | None:
-        """Return the head with the lock taken, or None if another turn has it."""
+        """Return the head with the lock taken or joined, or None if another turn has it."""
 
         def take(head: Head) -> Head:
             if head.is_locked(self._replica.runtime.now()) and not self._is_in(head):
@@ -34,14 +41,21 @@ class Lock:
             self._replica.held_locks[self.token] = lambda: self.release(None)
             return self._extend(head)
 
-        if seen.head.is_locked(self._replica.runtime.now()) and not self._is_in(seen.head):
-            return None
+        if (hold := seen.head.lock) and hold.until > self._replica.runtime.now():
+            if hold.token == self._callers_token:
+                self.token, self._fence, self._is_joined = hold.token, seen.head.fence, True
+                return seen
+            if hold.token != self.token:
+                return None
         seen = await self._replica.writer.change(self._key, take, seen)
         if not self._is_in(seen.head):
             return None
         self._fence = seen.head.fence
         self._renew_later()
         return seen
+
+    def is_held_under_our_key(self, head: Head) -> bool:
+        return bool(self._mark and head.lock and head.lock.token.startswith(self._mark))
 
     def is_kept(self, head: Head) -> bool:
         """Say whether no other turn has had the lock, in any way that left a trace, since it was taken."""
@@ -51,7 +65,7 @@ class Lock:
 
     def removed_from(self, head: Head) -> Head:
         self._stop_renewing()
-        return head.with_use(None, head.used_at) if self._is_in(head) else head
+        return head.with_use(None, head.used_at) if self._is_in(head) and not self._is_joined else head
 
     async def release(self, seen: Seen | None) -> None:
         """Let go, unless `seen` shows that a commit already has. If the grid fails, the lease runs out."""
@@ -64,7 +78,7 @@ class Lock:
     def forget(self) -> bool:
         """Stop looking after the lock, and say whether it may have been held."""
         self._stop_renewing()
-        return self._replica.held_locks.pop(self.token, None) is not None
+        return not self._is_joined and self._replica.held_locks.pop(self.token, None) is not None
 
     def _stop_renewing(self) -> None:
         if self._renewal:

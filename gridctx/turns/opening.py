@@ -1,19 +1,23 @@
 """The start of a turn: read the head, take the lock, and check what the caller asked for."""
 
+import asyncio
 from typing import NamedTuple
 
+from gridctx.chain.callers import Segment
 from gridctx.chain.commit import KEY_SIZE, Commit
 from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
 from gridctx.chain.state import State
 from gridctx.errors import ConflictError, LockedError
 from gridctx.settings import TurnOptions
+from gridctx.turns.calls import segment_for
 from gridctx.turns.loader import Seen
 from gridctx.turns.lock import Lock
-from gridctx.turns.replica import Replica, absent
+from gridctx.turns.replica import Replica, absent, gone
 from gridctx.turns.turn_key import TurnKey
 
 _LONGEST_LOCK_POLL = 0.02
+_REPEAT_POLL = 0.1
 
 
 class Opened(NamedTuple):
@@ -29,15 +33,21 @@ class Opened(NamedTuple):
 class Opening:
     """`reads` is false for a turn that only appends. `is_new` says that no tier can know the context."""
 
-    def __init__(self, replica: Replica, key: str, owner: str | None, options: TurnOptions, lock: Lock | None) -> None:
-        self._replica, self._key, self._owner, self._options, self._lock = replica, key, owner, options, lock
+    def __init__(self, replica: Replica, key: str, owner: str | None, options: TurnOptions) -> None:
+        self._replica, self._key, self._owner, self._options = replica, key, owner, options
+        self._segment = segment = options.caller and segment_for(key, options.caller)
+        self.lock = Lock(replica, key, options.key, segment.lock if segment else b"") if options.lock else None
+        self.waited = 0.0
+        """For the lock."""
         self._started = replica.time()
         self._is_new = False
 
     async def run(self, *, reads: bool, is_new: bool) -> Opened:
         self._is_new = is_new
-        waits = self._options.lock_wait if self._lock else 0
-        opened = await self._replica.patiently(self._key, lambda: self._open(reads), waits)
+        waits = self._options.lock_wait if self.lock else 0
+        # A repeat's long wait is a series of looks, so that an outage still ends it within one deadline.
+        while (opened := await self._replica.patiently(self._key, lambda: self._open(reads), waits)) is None:  # noqa: ASYNC110
+            await asyncio.sleep(_REPEAT_POLL)
         head, options = opened.head, self._options
         if opened.finished is None:  # a repeat finds the context as its first attempt left it
             if options.create == "only" and head.version:
@@ -46,11 +56,14 @@ class Opening:
                 raise ConflictError(f"{describe(self._key)}: it is at version {head.version}, not as expected")
         return opened
 
-    async def _open(self, reads: bool) -> Opened:
+    async def _open(self, reads: bool) -> Opened | None:
+        """Return None while another attempt at this same turn has the lock."""
         replica, key, given = self._replica, self._key, self._options.key
         while True:
-            seen = await self._enter()
+            seen, is_locked_out = await self._enter()
             head = seen.head if seen else Head()
+            if is_locked_out and given is None:
+                return self._refuse_or_wait(head)
             state = await replica.state(key, seen) if seen and (reads or given) else State.empty(head.generation)
             if given is None:
                 turn_key = tuple.__new__(TurnKey, (replica.runtime.random(KEY_SIZE), head.sealed, None, False))
@@ -58,36 +71,68 @@ class Opening:
             turn_key = TurnKey.given_as(given, head, state)
             reader = replica.reader(key, seen or Seen(b"", head))
             version = await reader.version_of(turn_key.finishing_id, turn_key.floor)
-            if version is None:
-                return Opened(seen, head, state, turn_key, None)
+            if version is None:  # a repeat of a finished turn stores nothing, so only it can do without the lock
+                return self._refuse_or_wait(head) if is_locked_out else Opened(seen, head, state, turn_key, None)
             entry = await reader.entry(version)
             # To say "done" is to acknowledge it, and its writer may die before it is flushed.
             if await replica.is_archived(key, head, version, entry.tip):
                 return Opened(seen, head, state, turn_key, entry.decode())
 
-    async def _enter(self) -> Seen | None:
-        replica, key, lock = self._replica, self._key, self._lock
+    async def _enter(self) -> tuple[Seen | None, bool]:
+        """Return the head, and whether the lock was wanted and could not be had in `lock_wait`."""
+        replica, key, lock = self._replica, self._key, self.lock
         if self._is_new and not lock:
             self._admit(Head())
-            return None
+            return None, False
         polls = 0
         while True:
             is_new, self._is_new = self._is_new, False
             seen = (await replica.loader.claim(key) if is_new else None) or await replica.head(key)
+            if self._segment:
+                seen = await self._follow(self._segment, seen)
             if not self._admit(seen.head):
                 await replica.remover.remove_doomed(key)
             elif lock is None:
-                return seen
+                return seen, False
             elif taken := await lock.try_take(seen):
                 if self._admit(taken.head):
                     replica.metrics.lock_taken.observe(replica.time() - self._started)
-                    return taken
-            elif (waited := replica.time() - self._started) >= self._options.lock_wait:
-                replica.metrics.lock_refused.observe(waited)
-                raise LockedError(f"{describe(key)} is locked by another turn")
+                    return taken, False
+            elif replica.time() - self._started >= self._options.lock_wait:
+                self.waited = replica.time() - self._started
+                return seen, True
             else:
                 await replica.runtime.back_off(polls, _LONGEST_LOCK_POLL)
-                polls += 1
+                self.waited, polls = replica.time() - self._started, polls + 1
+
+    def _refuse_or_wait(self, head: Head) -> Opened | None:
+        assert self.lock
+        if self.lock.is_held_under_our_key(head) and self.waited < self._replica.settings.repeat_wait:
+            return None
+        self._replica.metrics.lock_refused.observe(self.waited)
+        raise LockedError(f"{describe(self._key)} is locked by another turn")
+
+    async def _follow(self, segment: Segment, seen: Seen) -> Seen:
+        """Return a head that has what the caller saved, so that an answer is not written before its question."""
+        if not await self._has(segment, seen):
+            await self._replica.flusher.flush(self._key)  # the grid may have lost what the archive has
+            if not await self._has(segment, seen := await self._replica.head(self._key)):
+                raise ConflictError(
+                    f"{describe(self._key)} lacks what the caller saved: the grid has lost it for now, "
+                    "or the caller uses another store or namespace"
+                )
+        return seen
+
+    async def _has(self, segment: Segment, seen: Seen) -> bool:
+        head, (version, generation, tip) = seen.head, segment.tip
+        if head.is_foreign_to(self._owner) or (self._owner and not head.version):
+            raise absent(self._key)  # or a stranger could tell an absent context from someone else's
+        if head.generation > (generation or 0) or head.is_doomed(self._replica.runtime.now()):
+            raise gone(self._key)  # a call that was under way must not create the context anew
+        reader = self._replica.reader(self._key, seen)
+        return head.generation == generation and (
+            await reader.tip_at(version) == tip or bool(segment.commit and await reader.version_of(segment.commit, 0))
+        )
 
     def _admit(self, head: Head) -> bool:
         """Raise unless the caller may have this context. Return False if it must first be removed."""

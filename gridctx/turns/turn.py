@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 from gridctx.chain.commit import Commit
 from gridctx.chain.keys import describe
 from gridctx.errors import ConflictError, GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
-from gridctx.settings import TurnOptions
+from gridctx.settings import TurnOptions, read_options
+from gridctx.tracing import Span, start_span
 from gridctx.turns.branch import Branch
 from gridctx.turns.draft import Draft
-from gridctx.turns.lock import Lock
-from gridctx.turns.opening import Opened, Opening
+from gridctx.turns.opening import Opening
 from gridctx.turns.replica import Replica
 from gridctx.turns.terms import StaleError
 from gridctx.turns.write import Write
@@ -33,6 +33,10 @@ class Turn(Branch):
     Only the first try of its last commit runs in the caller's task, since that is usually all there is to do.
     """
 
+    is_open = True
+    _span: Span | None = None
+    _last_step: "asyncio.Future[Any] | None" = None
+
     @classmethod
     async def begin(
         cls, replica: Replica, key: str, owner: str | None, options: TurnOptions, *, reads: bool, minted: bool
@@ -40,29 +44,33 @@ class Turn(Branch):
         if replica.is_dying:
             await replica.await_death()
         started = replica.time()
-        lock = Lock(replica, key) if options.lock else None
+        trace = options.caller and options.caller.trace
+        span = start_span("gridctx.turn", key, trace)
+        opening = Opening(replica, key, owner, options)
         try:
-            opened = await Opening(replica, key, owner, options, lock).run(reads=reads, is_new=minted)
+            opened = await opening.run(reads=reads, is_new=minted)
         except BaseException as error:
             if isinstance(error, ConflictError):
                 replica.metrics.conflicts.inc()
-            if lock:
-                replica.saves.spawn(lock.release(None))
+            if opening.lock:
+                replica.saves.spawn(opening.lock.release(None))
+            if span:
+                span.fail(error)
+                span.end()
             raise
-        turn = cls(replica, key, owner, options, lock, opened)
-        turn.is_secret = minted
-        turn._time_spent = replica.time() - started
+        turn = cls(replica, key, owner, options, opening.lock, opened, span.trace if span else trace)
+        turn.is_secret, turn._span = minted, span
+        turn._time_spent, turn._time_waited = replica.time() - started, opening.waited
         return turn
 
-    def __init__(
-        self, replica: Replica, key: str, owner: str | None, options: TurnOptions, lock: Lock | None, opened: Opened
-    ) -> None:
-        super().__init__(replica, key, owner, options, lock, opened)
-        self.is_open = True
-        self._last_step: asyncio.Future[Any] | None = None
+    async def save(self, **options: Any) -> None:
+        """Those `options` that are not None hold for this one save."""
+        given = {name: value for name, value in options.items() if value is not None}
+        await self._shielded(lambda: self._save(read_options(given, self._options)))
 
-    async def save(self) -> None:
-        await self._shielded(self._save)
+    async def call_out(self) -> dict[str, str]:
+        """Save, and return the headers for one call to another service."""
+        return await self._shielded(self._call_out)
 
     async def refresh(self) -> None:
         await self._shielded(self._refresh)
@@ -99,6 +107,8 @@ class Turn(Branch):
         """End the turn after an exception, keeping its changes only if its options say so."""
 
         async def work() -> None:
+            if self._span:
+                self._span.fail(error)
             if may_save and self._options.on_error == "save":
                 await self._save()
             else:
@@ -140,8 +150,9 @@ class Turn(Branch):
         self.is_secret = False
         if self._lock:
             self._lock.forget()  # the commit has released it
+        commit = self._adopt(write, capture, landed)
         self._end(started)
-        return self._adopt(write, capture, landed)
+        return commit
 
     async def _shielded(self, work: Callable[[], Awaitable[T]], *, ends: bool = False) -> T:
         if self._replica.is_dying:
@@ -174,11 +185,12 @@ class Turn(Branch):
         except (StaleError, asyncio.CancelledError):  # cancelled only when the event loop ends
             ends = False
             raise
-        except ConflictError:
-            self._replica.metrics.conflicts.inc()
-            raise
-        except (UnavailableError, OutcomeUnknownError):
-            is_late = True
+        except GridctxError as error:
+            is_late = isinstance(error, UnavailableError | OutcomeUnknownError)
+            if isinstance(error, ConflictError):
+                self._replica.metrics.conflicts.inc()
+            if ends and self._span:
+                self._span.fail(error)
             raise
         finally:
             self.is_open = not ends
@@ -196,6 +208,8 @@ class Turn(Branch):
     def _end(self, started: float) -> None:
         self.is_open = False
         self._replica.metrics.turn.observe(self._time_spent + self._replica.time() - started)
+        if self._span:
+            self._span.end(version=self.head.version, segment=self._calls.name(self.turn_key.hash))
 
     def _closed(self) -> UnavailableError:
         return UnavailableError(f"the store was closed, or its process forked, during a turn on {describe(self.key)}")

@@ -10,6 +10,7 @@ from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
 from gridctx.chain.record import HEADER_SIZE
 from gridctx.errors import GridctxError, OutcomeUnknownError, UnavailableError
+from gridctx.tracing import start_span
 from gridctx.turns.queues import Lines
 from gridctx.turns.runtime import MICROSECONDS, Tasks
 from gridctx.turns.tiers import Tiers
@@ -136,13 +137,19 @@ class Flusher:
         waiting = list(self._kept.get(key, ()))
         touches = self._read.pop(key, False) is None
         self._due.pop(key, None)
+        span = start_span("gridctx.flush", key)
         try:
             flushed = await self._flush.run(key, [kept for _, kept in waiting], touches=touches)
         except BaseException as error:
             self._due[key] = None
             if isinstance(error, UnavailableError | OutcomeUnknownError):
                 self._failure = error
+            if span:
+                span.fail(error)
             raise
+        finally:
+            if span:
+                span.end(commits=len(waiting))
         self._failure = None
         self._reported.discard(key)
         now = self._tiers.time()
