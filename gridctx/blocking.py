@@ -2,14 +2,22 @@
 
 import inspect
 from collections.abc import Awaitable, Coroutine
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from gridctx.errors import InvalidError
 
 T = TypeVar("T")
 
 
-async def settled(value: T | Awaitable[T]) -> T:
+@overload
+async def settled(value: Awaitable[T]) -> T: ...
+
+
+@overload
+async def settled(value: Awaitable[T] | T) -> T: ...
+
+
+async def settled(value: Any) -> Any:
     """Return the outcome of a call that may be plain or async."""
     return await value if inspect.isawaitable(value) else value
 

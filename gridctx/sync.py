@@ -3,7 +3,7 @@
 import inspect
 import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any, Self, TypeVar, Unpack
 
@@ -83,9 +83,12 @@ class SyncStore:
     def as_owner(self, user: str) -> "SyncStore":
         return SyncStore(self._store.as_owner(user), self._thread)
 
+    def open(self, id: str | None = None, **options: Unpack[Options]) -> AbstractContextManager[SyncContext]:
+        return self._run_turn(self._store.open(id, **options))
+
     @contextmanager
-    def open(self, id: str | None = None, **options: Unpack[Options]) -> Iterator[SyncContext]:
-        turn, opener = self._store.open(id, **options), threading.get_ident()
+    def _run_turn(self, turn: AbstractAsyncContextManager[Context]) -> Iterator[SyncContext]:
+        opener = threading.get_ident()
         try:  # around the opening and the ending too, or Ctrl-C in either would leave the turn its lock
             context = SyncContext(self._run(turn.__aenter__), self._thread)
             make_current(context)

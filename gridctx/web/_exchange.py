@@ -1,117 +1,167 @@
-"""One aiohttp request and its response, with a turn around them.
+"""One request and its response, with a turn around them. Each framework's middleware reports what is about to leave.
 
-A plain response is still unsent when the handler returns, so the turn is committed first. A stream or a WebSocket
-is sent from inside the handler, and a generated body after it, so those are saved before their headers and before
-their end. Both moments are caught at the request's writer: a middleware cannot add to `on_response_prepare`, and
-the writer is what every clone of the request shares.
+- A response whose status is 400 or more acknowledges nothing, so it ends the turn as an exception would. Most
+  frameworks turn exceptions into such responses before a middleware can see them.
+- Any other is committed before its last byte, so a client that has all of it has a stored turn, and a free lock.
+- If its headers leave earlier than that, the turn is also saved before them.
+
+Under WSGI the store is a sync one, and these coroutines never suspend.
 """
 
-import asyncio
 import logging
-from contextlib import AsyncExitStack
+import time
+from collections.abc import Collection
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextvars import ContextVar
+from typing import Any, Unpack, cast
 
-from aiohttp import web
-from aiohttp.payload import AsyncIterablePayload
-from aiohttp.typedefs import Handler
-from multidict import CIMultiDict
+from gridctx import Context, GridctxError, InvalidError, NotFoundError, Options, Store, SyncContext, SyncStore
+from gridctx.blocking import settled
+from gridctx.web import _repeats
+from gridctx.web._http import ID, SAFE_METHODS, SEGMENT, TRACE, Reply, Request, one_token, problem, refusal
 
-from gridctx import Context, GridctxError, InvalidError, NotFoundError, Options, Store
-from gridctx.web._http import HEADER, problem
-
-CONTEXT = web.RequestKey("gridctx", Context)
-"""`request[CONTEXT]` is the request's context."""
+_PATIENCE = 120.0
 
 log = logging.getLogger("gridctx")
 
-_ending: set["asyncio.Task[bool | None]"] = set()  # the event loop holds tasks only weakly
+running: "ContextVar[Exchange | None]" = ContextVar("gridctx_exchange", default=None)
+"""Servers reuse threads and tasks, so every request sets it, even one that gets no turn."""
 
 
-def respond(error: GridctxError) -> web.Response:
-    status, headers, body = problem(error)
-    return web.Response(status=status, headers=headers, body=body)
+class ErrorStatus(Exception):
+    """The response has a status of 400 or more."""
 
 
 class Exchange:
-    def __init__(self, request: web.Request, id: str | None) -> None:
-        self._request, self._id = request, id
-        self._connection = request.task  # it ends with the connection
-        self._context: Context | None = None
-        self._in_handler: Context | None = None
-        self._deferred: AsyncExitStack | None = None  # a turn that waits for its generated body
-        self._has_begun = False
-        writer = request.writer
-        self._write_headers, self._write_eof = writer.write_headers, writer.write_eof
-        vars(writer).update(write_headers=self._before_headers, write_eof=self._before_end)
+    context: Context | SyncContext
 
-    async def run(self, store: Store, options: Options, handler: Handler) -> web.StreamResponse:
+    def __init__(self, store: Store | SyncStore, request: Request, options: Options, for_route: Options) -> None:
+        self.store, self.options = store, options
+        self.is_open = self.has_begun = False
+        self.key: str | None = None
+        self._request, self._for_route = request, for_route
+        self._id: str | None = None
+        self._has_context = False
+        self._turn = AsyncExitStack()
+        self._status = 200
+        self._remaining: int | None = None
+        self._recording: _repeats.Recording | None = None
+        self._client_left: float | None = None
+
+    @property
+    def id(self) -> str | None:
+        """Ask as late as possible: a minted id that nobody has seen spares its first commit a read."""
+        return self.context.id if self._has_context else self._id
+
+    async def open(self, owner: Any, native: object) -> Reply | None:
+        """Begin the turn; or return the reply to a request that must not reach its handler."""
+        request, user = self._request, None
+        self._id = one_token(ID, request.header(ID))
+        self.key = _repeats.read_key(request)
+        if owner:
+            if (user := await settled(owner(native))) is None:
+                return refusal(401, "Unauthorized", "the request names no user")
+            if not isinstance(user, str):
+                raise TypeError(f"the middleware's `owner` must return text or None, not {type(user).__qualname__}")
+            self.store = self.store.as_owner(user)
+        options: Options = {"lock": request.method not in SAFE_METHODS, **self.options, **self._for_route}
         if self._id is None and options.get("create") is False:
-            raise NotFoundError(f"this route needs an existing context, and the request has no {HEADER}")
-        async with AsyncExitStack() as turn:
-            context = await turn.enter_async_context(store.open(self._id, **options))
-            self._context = self._in_handler = self._request[CONTEXT] = context
-            try:
-                response = await handler(self._request)
-            except web.HTTPException as raised:
-                if raised.status < 400:  # a redirect is a success
-                    await turn.aclose()
-                raise
-            finally:
-                self._in_handler = None
-            is_generated = isinstance(response, web.Response) and isinstance(response.body, AsyncIterablePayload)
-            if is_generated and not response.prepared:
-                await context.save()
-                self._deferred = turn.pop_all()
-                self._connection.add_done_callback(self._abandon)
-        return response
+            raise NotFoundError(f"this route needs an existing context, and the request has no {ID}")
+        if caller := {name: ",".join(values) for name in (SEGMENT, TRACE) if (values := request.header(name))}:
+            options["caller"] = caller | {ID: self._id} if self._id else caller
+        if self.key:
+            options["key"] = _repeats.turn_key(self.key)
+            self._id = self._id or _repeats.first_id(self.key, user)
 
-    def fail(self, error: GridctxError | web.HTTPException) -> web.StreamResponse:
-        if self._has_begun:
-            self._break_off(error)
-            return web.Response(status=error.status)  # for the access log
-        if isinstance(error, web.HTTPException):
-            raise error
-        if isinstance(error, InvalidError):  # a 400, but as likely the handler's mistake as the client's
+        if isinstance(self.store, Store):
+            self.context = await self._turn.enter_async_context(self.store.open(self._id, **options))
+        else:
+            self.context = self._turn.enter_context(self.store.open(self._id, **options))
+        self.is_open = self._has_context = True
+        if self.context.repeated:
+            await self._close()
+            return await _repeats.answer_repeat(request, self.context.result)
+        running.set(self)
+        return None
+
+    def describe(self, status: int, headers: Collection[tuple[str, str]]) -> bool:
+        """Take note of the response's head, and say whether it is a stream, whose headers cannot wait for its body."""
+        self._status = status
+        length = next((value for name, value in headers if name.lower() == "content-length"), "")
+        has_no_body = status in (204, 304) or self._request.method == "HEAD"
+        self._remaining = 0 if has_no_body else int(length) if length.isdecimal() else None
+        if self.key:
+            self._recording = _repeats.Recording(status, headers)
+        return self._remaining is None
+
+    async def before_headers(self) -> None:
+        if self.is_open and (self._status >= 400 or self._remaining == 0):
+            await self.finish()
+        elif self.is_open:
+            await settled(self.context.save())
+
+    async def before_chunk(self, chunk: bytes | None, *, is_last: bool = False) -> None:
+        """None stands for a body that the server sends by itself, such as a file."""
+        if not self.is_open:
+            return
+        if self._recording:
+            self._recording.add(chunk)
+        if self._remaining is not None and chunk:
+            self._remaining -= len(chunk)
+        if is_last or (self._remaining is not None and self._remaining <= 0):
+            await self.finish()
+
+    async def finish(self, recording: _repeats.Recording | None = None) -> None:
+        if self._status >= 400:
+            await self.abandon(ErrorStatus())
+        elif self.is_open:
+            if self.key and (recording := recording or self._recording):
+                self.context.result = await recording.result(self._request)
+            await self._close()
+
+    async def abandon(self, error: BaseException) -> None:
+        if self.is_open:
+            self.is_open = False
+            await self._turn.__aexit__(type(error), error, error.__traceback__)
+
+    async def fail(self, error: BaseException) -> Reply | None:
+        """End the turn after an exception. Return what to tell the client, if that is ours to say and not too late."""
+        try:
+            await self.abandon(error)
+        except GridctxError as failed_save:
+            error = failed_save
+        if not isinstance(error, GridctxError):
+            return None
+        if self.has_begun:
+            log.error("A request failed after its response had begun: %r", error)
+            return None
+        if isinstance(error, InvalidError) and self._has_context:  # as likely the handler's mistake as the client's
             log.warning("A request's turn was refused: %s", error)
-        return respond(error)
+        return problem(error)
 
-    async def _before_headers(self, status_line: str, headers: CIMultiDict[str]) -> None:
-        if self._in_handler:
-            try:
-                await self._in_handler.save()
-            except BaseException:
-                # The error's response goes through the same writer, which has been set up for this one.
-                vars(self._request.writer).update(chunked=False, length=None, _compress=None)
-                raise
-        if id := self._id or (self._context.id if self._context else None):
-            headers[HEADER] = id
-        self._has_begun = True
-        await self._write_headers(status_line, headers)
+    def patience(self) -> float:
+        """The client has gone. Return for how many seconds more to hide that, so that its retry finds a reply."""
+        if not (self.key and self.is_open) or (self._recording and self._recording.body is None):
+            return 0
+        self._client_left = self._client_left or time.monotonic()
+        return max(self._client_left + _PATIENCE - time.monotonic(), 0)
 
-    async def _before_end(self, chunk: bytes = b"") -> None:
-        if self._in_handler:
-            await self._in_handler.save()
-        elif turn := self._take_deferred():
-            try:
-                await turn.aclose()
-            except GridctxError as error:
-                self._break_off(error)
-        await self._write_eof(chunk)
+    async def _close(self) -> None:
+        self.is_open = False
+        await self._turn.aclose()
 
-    def _abandon(self, _: object) -> None:
-        """The connection has ended before the body."""
-        if turn := self._take_deferred():
-            ending = asyncio.ensure_future(turn.__aexit__(asyncio.CancelledError, asyncio.CancelledError(), None))
-            _ending.add(ending)
-            ending.add_done_callback(_ending.discard)
 
-    def _take_deferred(self) -> AsyncExitStack | None:
-        turn, self._deferred = self._deferred, None
-        if turn:
-            self._connection.remove_done_callback(self._abandon)
-        return turn
+def current_exchange() -> Exchange:
+    if (exchange := running.get()) is None:
+        raise InvalidError("this works only in a request to which gridctx's middleware has given a turn")
+    return exchange
 
-    def _break_off(self, error: Exception) -> None:
-        """The status has left. A body without its end is the only way left to show the client a failure."""
-        log.error("A request failed after its response had begun: %r", error)
-        if self._request.transport:
-            self._request.transport.close()
+
+def next_turn(**options: Unpack[Options]) -> AbstractAsyncContextManager[Context]:
+    """Begin another turn on this request's context, as its user: for a WebSocket's message, or after the response.
+
+    It takes the lock, and has the middleware's options, unless `options` say otherwise. Under WSGI, use plain `with`.
+    """
+    exchange = current_exchange()
+    chosen: Options = {"lock": True, **exchange.options, **options}
+    return cast(AbstractAsyncContextManager[Context], exchange.store.open(exchange.id, **chosen))

@@ -1,56 +1,68 @@
-"""What a turn per request means in HTTP, whatever the framework."""
+"""Requests, replies and errors, whatever the framework."""
 
 import json
 import logging
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
-from gridctx import GridctxError, InvalidError, LockedError, Options
+from gridctx import GridctxError, InvalidError, LockedError
 
-HEADER = "X-Context-ID"
+ID, SEGMENT, TRACE, KEY = "X-Context-ID", "X-Context-Segment", "traceparent", "Idempotency-Key"
+ID_PARAMETER = "context_id"
+"""In the query of a WebSocket's handshake, to which a browser cannot add headers."""
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "TRACE"})
 
-_ID = re.compile(r"[\x20-\x7e]{1,256}")
+_TOKEN = re.compile(r"(?! )[\x20-\x7e]{1,256}(?<! )")  # servers trim spaces
 
 log = logging.getLogger("gridctx")
 
 
-class Problem(NamedTuple):
+class Request(NamedTuple):
+    method: str
+    path: str
+    query: str
+    header: Callable[[str], Sequence[str]]
+    """Returns all of a header's values."""
+    read_body: Callable[[], Awaitable[bytes] | bytes]
+    """Called only if `has_comparable_body`. It returns less than the whole if that is no longer to be had."""
+
+    @property
+    def is_preflight(self) -> bool:
+        return self.method == "OPTIONS" and bool(self.header("Access-Control-Request-Method"))
+
+
+class Reply(NamedTuple):
+    """A whole response. A Flask view can return it as it is; for Starlette, write `Response(*reply)`."""
+
+    body: bytes
     status: int
     headers: dict[str, str]
-    body: bytes
 
 
-def read_id(values: Sequence[str]) -> str | None:
-    """Return the id that the header's values name, if there are any."""
+def one_token(name: str, values: Sequence[str]) -> str | None:
+    """Return the id or the key that a header's values give, if there are any."""
     if not values:
         return None
-    if len(set(values)) > 1 or not _ID.fullmatch(values[0]):
-        raise InvalidError(f"{HEADER} must be one value of 1 to 256 printable ASCII characters")
+    if len(set(values)) > 1 or not _TOKEN.fullmatch(values[0]):
+        raise InvalidError(f"{name} must be one value of 1 to 256 printable ASCII characters")
     return values[0]
 
 
-def check_shared(options: Options) -> Options:
-    """Check options that will serve many requests."""
-    for name in options:
-        if name in ("key", "expect"):
-            raise InvalidError(f"{name} belongs to one turn, so it cannot be given for every request")
-        if name not in Options.__annotations__:
-            raise InvalidError(f"there is no option {name!r}")
-    return options
-
-
-def problem(error: GridctxError) -> Problem:
+def problem(error: GridctxError) -> Reply:
     """Describe an error to the client. What is the server's fault names servers, so it goes to the log instead."""
-    headers = {"Content-Type": "application/problem+json"}
     kind = next(cls for cls in type(error).__mro__ if not cls.__name__.startswith("_"))
     detail = str(error)
     if error.status >= 500:
         log.error("A request failed with %s: %s", kind.__name__, error)
         detail = "the context store has failed; the server's log has the cause"
+    reply = refusal(error.status, kind.__name__, detail)
     if isinstance(error, LockedError):
-        headers["Retry-After"] = str(math.ceil(error.retry_after))
-    body = {"title": kind.__name__, "status": error.status, "detail": detail}
-    return Problem(error.status, headers, json.dumps(body).encode())
+        reply.headers["Retry-After"] = str(math.ceil(error.retry_after))
+    return reply
+
+
+def refusal(status: int, title: str, detail: str) -> Reply:
+    body = json.dumps({"title": title, "status": status, "detail": detail})
+    return Reply(body.encode(), status, {"Content-Type": "application/problem+json"})

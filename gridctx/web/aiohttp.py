@@ -1,25 +1,34 @@
-"""A turn per request for aiohttp."""
+"""For aiohttp: a turn per request in a server, and propagation in a client."""
 
+import asyncio
 import functools
 import inspect
-from collections.abc import Awaitable, Callable
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from typing import Any, TypeVar, Unpack, cast
 
-from aiohttp import hdrs, web
+from aiohttp import ClientHandlerType, ClientMiddlewareType, ClientRequest, ClientResponse, web
 from aiohttp.typedefs import Handler, Middleware
 from prometheus_client import CollectorRegistry
-from prometheus_client.aiohttp import make_aiohttp_handler
 
-from gridctx import GridctxError, InvalidError, Options, Store
-from gridctx.web._exchange import CONTEXT, Exchange, respond
-from gridctx.web._http import HEADER, SAFE_METHODS, check_shared, read_id
-from gridctx.web._workers import registry_to_serve
+from gridctx import Context, GridctxError, InvalidError, Options, Store
+from gridctx.web._aiohttp_writer import WatchedWriter, detach
+from gridctx.web._exchange import Exchange, running
+from gridctx.web._http import ID, ID_PARAMETER, KEY, Reply, Request
+from gridctx.web._metrics import metrics
+from gridctx.web._outgoing import Hosts, after_call, before_call, refresh_after
+from gridctx.web._routes import check_options, check_shared
 
-__all__ = ["CONTEXT", "exempt", "metrics_handler", "middleware", "turn_options"]
+__all__ = ["CONTEXT", "exempt", "metrics_handler", "middleware", "propagate", "turn_options"]
+
+CONTEXT = web.RequestKey("gridctx", Context)
+"""`request[CONTEXT]` is the request's context."""
 
 H = TypeVar("H", bound=Callable[..., Any])
 
 _ROUTE_OPTIONS = "_gridctx_options"
+
+log = logging.getLogger("gridctx")
 
 
 def middleware(
@@ -36,25 +45,55 @@ def middleware(
 
     if not isinstance(store, Store):
         raise InvalidError("the middleware needs a store from `gridctx.connect`")
-    store.open(**check_shared(options))  # checks them, and opens nothing
+    check_options(store, options)
 
     @web.middleware
     async def turn_per_request(request: web.Request, handler: Handler) -> web.StreamResponse:
-        for_route = _route_options(request)
-        if for_route is None:
+        running.set(None)
+        plain = _plain(request)
+        if plain.is_preflight or (for_route := _route_options(request)) is None:
             return await handler(request)
-        try:
-            exchange = Exchange(request, read_id(request.headers.getall(HEADER, ())))
-        except InvalidError as error:
-            return respond(error)
-        locks = request.method not in SAFE_METHODS and request.match_info.http_exception is None
-        try:
-            view = store.as_owner(await _user(owner, request)) if owner else store
-            return await exchange.run(view, {"lock": locks, **options, **for_route}, handler)
-        except (GridctxError, web.HTTPException) as error:
-            return exchange.fail(error)
+        exchange = Exchange(store, plain, options, for_route)
+        writer = WatchedWriter(request, exchange)
+
+        async def serve() -> web.StreamResponse:
+            try:
+                if reply := await exchange.open(owner, request):
+                    return _respond(reply)
+                request[CONTEXT] = cast(Context, exchange.context)
+                return await _handle(request, handler, writer)
+            except BaseException as error:
+                if reply := await exchange.fail(error):
+                    return _respond(reply)
+                if not (exchange.has_begun and isinstance(error, GridctxError | web.HTTPException)):
+                    raise
+                writer.break_off()  # aiohttp would write the error's response into the body
+                return web.Response(status=error.status)  # for the access log
+
+        return await (_outlive_client(serve(), exchange) if KEY in request.headers else serve())
 
     return turn_per_request
+
+
+def propagate(hosts: Iterable[str]) -> ClientMiddlewareType:
+    """Return a client middleware that hands the current turn on to the services at `hosts`."""
+    listed = Hosts(hosts)
+
+    async def hand_on(request: ClientRequest, handler: ClientHandlerType) -> ClientResponse:
+        url = request.url
+        context = await before_call(listed.has(url.scheme, url.raw_host, url.port), request.headers, is_sync=False)
+        response = await handler(request)
+        if context:
+            try:
+                await after_call(context)
+            except BaseException:
+                response.close()
+                raise
+            if response.content_length is None:
+                refresh_after(context, response, "read", "wait_for_close")
+        return response
+
+    return hand_on
 
 
 def exempt(handler: H) -> H:
@@ -71,28 +110,67 @@ def turn_options(**options: Unpack[Options]) -> Callable[[H], H]:
 def metrics_handler(registry: CollectorRegistry | None = None) -> Handler:
     """Return a handler for `/metrics`. With `PROMETHEUS_MULTIPROC_DIR` set, it serves all workers' metrics."""
 
-    async def metrics(request: web.Request) -> web.StreamResponse:
-        return await make_aiohttp_handler(registry_to_serve(registry))(request)
+    async def serve(request: web.Request) -> web.StreamResponse:
+        return _respond(metrics(registry))
 
-    return exempt(metrics)
+    return exempt(serve)
 
 
-async def _user(owner: Callable[[web.Request], Any], request: web.Request) -> str:
-    user = owner(request)
-    if inspect.isawaitable(user):
-        user = await user
-    if user is None:
-        raise web.HTTPUnauthorized
-    if not isinstance(user, str):
-        raise TypeError(f"the middleware's `owner` must return text or None, not {type(user).__qualname__}")
-    return user
+async def _handle(request: web.Request, handler: Handler, writer: WatchedWriter) -> web.StreamResponse:
+    try:
+        response = await handler(request)
+    except web.HTTPException as raised:
+        if raised.status < 400:  # a redirect is a success
+            await writer.conclude(raised)
+        raise
+    await writer.conclude(response)
+    return response
+
+
+async def _outlive_client(work: Coroutine[Any, Any, web.StreamResponse], exchange: Exchange) -> web.StreamResponse:
+    """With `handler_cancellation`, aiohttp cancels a handler whose client has gone."""
+    task = detach(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        timer = asyncio.get_running_loop().call_later(exchange.patience(), task.cancel)
+        task.add_done_callback(lambda _: timer.cancel())
+        task.add_done_callback(_log_unseen)
+        raise
+
+
+def _log_unseen(task: "asyncio.Task[Any]") -> None:
+    error = None if task.cancelled() else task.exception()
+    if error and not isinstance(error, ConnectionError | web.HTTPException):
+        log.error("A request failed after its client had gone", exc_info=error)
+
+
+def _plain(request: web.Request) -> Request:
+    def header(name: str) -> Sequence[str]:
+        if values := request.headers.getall(name, ()):
+            return values
+        is_socket = name == ID and request.headers.get("Upgrade", "").lower() == "websocket"
+        return request.query.getall(ID_PARAMETER, ()) if is_socket else ()
+
+    async def read_body() -> bytes:
+        try:
+            return await request.read()  # from its cache, unless the handler has taken it as a stream
+        except (ConnectionError, web.HTTPException):
+            return b""
+
+    return Request(request.method, request.path, request.query_string, header, read_body)
+
+
+def _respond(reply: Reply) -> web.Response:
+    return web.Response(body=reply.body, status=reply.status, headers=reply.headers)
 
 
 def _route_options(request: web.Request) -> Options | None:
     """Return None for a request that gets no turn."""
-    is_preflight = request.method == hdrs.METH_OPTIONS and hdrs.ACCESS_CONTROL_REQUEST_METHOD in request.headers
-    if is_preflight or isinstance(request.match_info.route.resource, web.StaticResource):
+    if isinstance(request.match_info.route.resource, web.StaticResource):
         return None
+    if request.match_info.http_exception:
+        return {"lock": False}
     handler = request.match_info.handler
     method = getattr(handler, request.method.lower(), None) if isinstance(handler, type) else None
     return cast(Options | None, getattr(method, _ROUTE_OPTIONS, getattr(handler, _ROUTE_OPTIONS, {})))

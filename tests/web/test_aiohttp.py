@@ -1,4 +1,4 @@
-"""The middleware on a real server, with and without cancellation of handlers whose client has gone."""
+"""What is aiohttp's own, with and without cancellation of handlers whose client has gone."""
 
 import asyncio
 import types
@@ -52,40 +52,14 @@ async def chat(request):
     return web.json_response(gridctx.current().messages)
 
 
-async def test_a_minted_id_names_the_conversation_from_then_on(site):
-    client = await site.serve(chat)
-    id = (await client.post("/", data="one")).headers["X-Context-ID"]
-    second = await client.post("/", data="two", headers={"x-context-id": id})
-    assert (await second.json(), second.headers["X-Context-ID"]) == (["one", "two"], id)
-    assert (await client.post("/", data="other")).headers["X-Context-ID"] != id
-
-
-@pytest.mark.parametrize("ids", [[""], ["x" * 257], ["ü"], ["a\tb"], ["one", "two"]])
-async def test_a_malformed_id_is_a_400(site, ids):
-    response = await (await site.serve(chat)).post("/", headers=[("X-Context-ID", id) for id in ids])
-    assert (response.status, (await response.json())["title"]) == (400, "InvalidError")
-    assert site.grid.calls == []
-
-
-async def test_a_route_that_creates_nothing_mints_nothing(site):
-    response = await (await site.serve(chat, create=False)).post("/")
-    assert (response.status, "X-Context-ID" in response.headers) == (404, False)
-    assert "no X-Context-ID" in (await response.json())["detail"]
+async def test_two_ids_are_a_400_that_reaches_no_tier(site):
+    response = await (await site.serve(chat)).post("/", headers=[("X-Context-ID", id) for id in ("one", "two")])
+    assert (response.status, site.grid.calls) == (400, [])
 
 
 async def plain(request):
     note("saved")
     return web.Response(text="body")
-
-
-async def file(request):
-    note("saved")
-    return web.FileResponse(__file__)
-
-
-async def redirect(request):
-    note("saved")
-    raise web.HTTPSeeOther("/elsewhere")
 
 
 async def stream(request):
@@ -112,8 +86,8 @@ async def generated(request):
 
 
 @pytest.mark.parametrize("headers", [ID, {}], ids=["given", "minted"])
-@pytest.mark.parametrize("handler", [plain, file, redirect, stream, finished_stream, generated])
-async def test_every_kind_of_response_has_the_id_and_ends_after_its_save(site, handler, headers):
+@pytest.mark.parametrize("handler", [stream, finished_stream])
+async def test_a_stream_that_the_handler_writes_has_the_id_and_ends_after_its_save(site, handler, headers):
     response = await (await site.serve(handler)).get("/", headers=headers, allow_redirects=False)
     await response.read()
     assert response.status in (200, 303)
@@ -138,24 +112,10 @@ async def test_a_websocket_has_the_id_and_is_saved_without_holding_the_lock(site
         break
 
 
-@pytest.mark.parametrize(("failure", "status"), [(web.HTTPForbidden, 403), (RuntimeError, 500)])
-async def test_a_failed_handler_saves_nothing_and_frees_the_lock(site, failure, status):
-    async def fails(request):
-        note("discarded")
-        raise failure
-
-    client = await site.serve(fails, lock_wait=0)
-    for path, expected in (("/", status), ("/", status), ("/unknown", 404)):
-        response = await client.post(path, headers=ID)
-        assert (response.status, response.headers["X-Context-ID"]) == (expected, "chat")
-    assert await site.messages() is None
-
-
-@pytest.mark.parametrize("respond", [plain, file, redirect, stream, generated])
-async def test_a_failed_save_is_never_a_200(site, respond):
+async def test_a_failed_save_is_never_the_200_of_a_stream(site):
     async def too_much(request):
         note("x" * 20_000)
-        return await respond(request)
+        return await stream(request)
 
     response = await (await site.serve(too_much)).post("/", headers=ID, allow_redirects=False)
     assert (response.status, (await response.json())["title"]) == (413, "TooLargeError")
@@ -220,16 +180,42 @@ async def test_unsafe_methods_take_the_lock_unless_the_route_says_otherwise(site
     assert site.registry.get_sample_value("gridctx_lock_wait_seconds_count", {"outcome": "refused"}) == 3
 
 
-@pytest.mark.parametrize("is_async", [False, True])
-async def test_someone_elses_id_is_a_404(site, is_async):
-    async def look_up(request):
-        return request.query.get("user")
+@pytest.mark.parametrize("kind", ["plain", "written", "compressed", "generated"])
+async def test_a_request_with_a_key_outlives_its_client(site, kind):
+    calls, has_begun, has_gone = [], asyncio.Event(), asyncio.Event()
 
-    client = await site.serve(chat, owner=look_up if is_async else lambda request: request.query.get("user"))
-    statuses = [(await client.post(f"/{query}", data="x", headers=ID)).status for query in ("?user=a", "?user=b", "")]
-    assert statuses == [200, 404, 401]
-    assert (await site.store.get("chat")).to_dict()["owner"] == "a"
-    assert await site.messages() == ["x"]
+    async def words():
+        calls.append("model")
+        has_begun.set()
+        await has_gone.wait()
+        for word in (b"a ", b"costly ", b"reply"):
+            await asyncio.sleep(0.02)
+            yield word
+        note("reply")
+
+    async def handler(request):
+        if kind == "plain":
+            return web.Response(body=b"".join([word async for word in words()]))
+        if kind == "generated":
+            return web.Response(body=words())
+        response = web.StreamResponse()
+        if kind == "compressed":
+            response.enable_compression()
+        async for word in words():
+            await response.prepare(request)
+            await response.write(word)
+        return response
+
+    async def ask():
+        async with client.post("/", headers=ID | {"Idempotency-Key": "k"}) as response:
+            return await response.read()
+
+    client = await site.serve(handler)
+    first = asyncio.create_task(ask())
+    await has_begun.wait()
+    first.cancel()
+    has_gone.set()
+    assert (await ask(), calls, await site.messages()) == (b"a costly reply", ["model"], ["reply"])
 
 
 async def test_health_checks_metrics_files_and_preflights_create_nothing(site, tmp_path):

@@ -1,12 +1,19 @@
-"""Metrics under several worker processes."""
+"""The page of metrics, also under several worker processes."""
 
 import os
 from pathlib import Path
 
-from prometheus_client import REGISTRY, CollectorRegistry, multiprocess
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, CollectorRegistry, generate_latest, multiprocess
+
+from gridctx.web._http import Reply
 
 
-def registry_to_serve(registry: CollectorRegistry | None) -> CollectorRegistry:
+def metrics(registry: CollectorRegistry | None = None) -> Reply:
+    """Return the response for `/metrics`. With `PROMETHEUS_MULTIPROC_DIR` set, it has all workers' metrics."""
+    return Reply(generate_latest(_registry_to_serve(registry)), 200, {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+
+def _registry_to_serve(registry: CollectorRegistry | None) -> CollectorRegistry:
     """Return `registry`; or, in multi-process mode, one that adds up every worker's metrics."""
     folder = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
     if not folder:

@@ -1,0 +1,112 @@
+"""How an aiohttp response reports to its exchange.
+
+A plain response is still unsent when the handler returns. A stream or a WebSocket is sent from inside the handler,
+and a generated body after it, so those are caught at the request's writer: a middleware cannot add to
+`on_response_prepare`, and the writer is what every clone of the request shares.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Coroutine
+from typing import Any, TypeVar
+
+from aiohttp import web
+from aiohttp.payload import AsyncIterablePayload
+from multidict import CIMultiDict
+
+from gridctx import GridctxError
+from gridctx.web._exchange import Exchange
+from gridctx.web._http import ID
+
+T = TypeVar("T")
+
+_detached: set["asyncio.Task[Any]"] = set()  # the event loop holds tasks only weakly
+
+
+def detach(work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+    task = asyncio.create_task(work)
+    _detached.add(task)
+    task.add_done_callback(_detached.discard)
+    return task
+
+
+class WatchedWriter:
+    def __init__(self, request: web.Request, exchange: Exchange) -> None:
+        self._request, self._exchange = request, exchange
+        self._connection = request.task  # it ends with the connection
+        self._is_deferred = False  # the turn waits for a body that is generated after the middleware
+        writer = request.writer
+        self._write_headers, self._write, self._write_eof = writer.write_headers, writer.write, writer.write_eof
+        vars(writer).update(write_headers=self._on_headers, write=self._on_chunk, write_eof=self._on_end)
+
+    async def conclude(self, response: web.StreamResponse) -> None:
+        """The handler is done. End the turn, or leave that to a generated body."""
+        exchange = self._exchange
+        body = response.body if isinstance(response, web.Response) else b""
+        if response.prepared:
+            await exchange.finish()
+        elif not isinstance(body, AsyncIterablePayload):
+            exchange.describe(response.status, response.headers.items() if exchange.key else ())
+            is_hidden = isinstance(response, web.FileResponse) or not isinstance(body, bytes | bytearray | None)
+            await exchange.before_chunk(None if is_hidden else body or b"", is_last=True)  # type: ignore[arg-type]
+        elif exchange.key:  # here, where the client's going cannot cancel it
+            await response.prepare(self._request)
+            await response.write_eof()
+        else:
+            exchange.describe(response.status, ())
+            await exchange.before_headers()
+            self._is_deferred = True
+            self._connection.add_done_callback(self._abandon)
+
+    def break_off(self) -> None:
+        """The status has left. A body without its end is the only way left to show the client a failure."""
+        if self._request.transport:
+            self._request.transport.close()
+
+    async def _on_headers(self, status_line: str, headers: CIMultiDict[str]) -> None:
+        exchange, writer = self._exchange, vars(self._request.writer)
+        if exchange.is_open:
+            # The writer compresses after we have seen the chunks.
+            seen = [pair for pair in headers.items() if not (writer.get("_compress") and pair[0] == "Content-Encoding")]
+            exchange.describe(int(status_line.split()[1]), seen)
+            try:
+                if not self._is_deferred:
+                    await exchange.before_headers()
+            except BaseException:
+                # The error's response goes through the same writer, which has been set up for this one.
+                writer.update(chunked=False, length=None, _compress=None)
+                raise
+        if id := exchange.id:
+            headers[ID] = id
+        exchange.has_begun = True
+        transport = self._request.transport
+        if (transport and not transport.is_closing()) or not exchange.patience():
+            await self._write_headers(status_line, headers)
+
+    async def _on_chunk(self, chunk: bytes, **how: Any) -> None:
+        if self._exchange.is_open:
+            await self._report(self._exchange.before_chunk(chunk))
+        try:
+            await self._write(chunk, **how)
+        except ConnectionError:
+            if not self._exchange.patience():
+                raise
+
+    async def _on_end(self, chunk: bytes = b"") -> None:
+        if self._exchange.is_open:
+            await self._report(self._exchange.before_chunk(chunk, is_last=True))
+        if self._is_deferred:
+            self._connection.remove_done_callback(self._abandon)
+        await self._write_eof(chunk)
+
+    async def _report(self, step: Awaitable[None]) -> None:
+        try:
+            await step
+        except GridctxError as error:
+            if not self._is_deferred:
+                raise
+            await self._exchange.fail(error)
+            self.break_off()
+
+    def _abandon(self, _: object) -> None:
+        """The connection has ended before the body."""
+        detach(self._exchange.abandon(asyncio.CancelledError()))

@@ -1,0 +1,87 @@
+"""`Idempotency-Key`: the first request's response is stored with its turn's last commit, and repeats are sent it."""
+
+import json
+import re
+from collections.abc import Iterable
+from hashlib import sha256
+from typing import Any
+
+from gridctx import InvalidError
+from gridctx.blocking import settled
+from gridctx.web._http import ID, KEY, SAFE_METHODS, Reply, Request, one_token, refusal
+
+LARGEST_BODY = 1 << 20
+_UNGUESSABLE = 32  # characters, as in a UUID
+# Of one connection, one moment or one origin; and cookies, which are secrets.
+_NOT_KEPT = re.compile(
+    r"connection|content-length|date|keep-alive|server|transfer-encoding|x-context-id|access-control-.*|set-cookie"
+)
+
+
+def read_key(request: Request) -> str | None:
+    return None if request.method in SAFE_METHODS else one_token(KEY, request.header(KEY))
+
+
+def turn_key(key: str) -> str:
+    """Clients choose their keys, so those are kept apart from the application's own."""
+    return "http-" + _digest(key).hex()
+
+
+def first_id(key: str, user: str | None) -> str:
+    """Name a new context after the key, so that a double click on the first message begins one conversation."""
+    if user is None and len(key) < _UNGUESSABLE:
+        raise InvalidError(f"without {ID}, {KEY} names the new context, so it must be unguessable, such as a UUID")
+    return _digest("id", user, key).hex()
+
+
+def has_comparable_body(request: Request) -> bool:
+    """A multipart body has a new boundary each time that it is sent."""
+    return 0 < _length(request) <= LARGEST_BODY and "multipart/" not in "".join(request.header("Content-Type")).lower()
+
+
+class Recording:
+    """The response so far. Its body is None once it is too large, or if it is sent in a way that hides it."""
+
+    def __init__(self, status: int, headers: Iterable[tuple[str, str]]) -> None:
+        self.body: bytearray | None = bytearray()
+        self._status = status
+        self._headers: dict[str, str] = {}
+        for name, value in headers:
+            if not _NOT_KEPT.fullmatch(name := name.lower()):
+                self._headers[name] = f"{self._headers[name]}, {value}" if name in self._headers else str(value)
+
+    def add(self, chunk: bytes | None) -> None:
+        if chunk is None or self.body is None or len(self.body) + len(chunk) > LARGEST_BODY:
+            self.body = None
+        else:
+            self.body += chunk
+
+    async def result(self, request: Request) -> dict[str, Any]:
+        body = None if self.body is None else bytes(self.body)
+        return {"request": await _fingerprint(request), "status": self._status, "headers": self._headers, "body": body}
+
+
+async def answer_repeat(request: Request, result: dict[str, Any]) -> Reply:
+    pairs = zip(result["request"], await _fingerprint(request), strict=True)
+    if any(first and now and first != now for first, now in pairs):
+        return refusal(422, "KeyReused", f"this {KEY} was used for a different request")
+    if result["body"] is None:
+        return refusal(
+            409, "AlreadyDone", f"the first response was a file or over {LARGEST_BODY} bytes, and is not kept"
+        )
+    return Reply(result["body"], result["status"], result["headers"] | {"Idempotent-Replayed": "true"})
+
+
+async def _fingerprint(request: Request) -> list[bytes | None]:
+    body = await settled(request.read_body()) if has_comparable_body(request) else b""
+    is_whole = body and len(body) == _length(request)
+    return [_digest(request.method, request.path, request.query), sha256(body).digest()[:16] if is_whole else None]
+
+
+def _length(request: Request) -> int:
+    text = "".join(request.header("Content-Length")[:1])
+    return int(text) if text.isdecimal() and len(text) < 19 else 0
+
+
+def _digest(*texts: str | None) -> bytes:
+    return sha256(json.dumps(texts).encode()).digest()[:16]

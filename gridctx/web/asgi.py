@@ -1,0 +1,187 @@
+"""A turn per request for FastAPI, Starlette and any other ASGI application."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Unpack
+from urllib.parse import parse_qs
+
+try:
+    from starlette.requests import HTTPConnection
+    from starlette.types import ASGIApp, Message, Receive, Scope, Send
+except ImportError as error:
+    raise ImportError("gridctx's ASGI middleware needs Starlette: pip install 'gridctx[asgi]'") from error
+
+from gridctx import Context, GridctxError, InvalidError, Options, Store, current
+from gridctx.web._exchange import Exchange, running
+from gridctx.web._http import ID, ID_PARAMETER, Reply, Request
+from gridctx.web._repeats import has_comparable_body
+from gridctx.web._routes import Routes, check_options
+
+__all__ = ["ContextMiddleware", "context"]
+
+_BODIES = ("http.response.body", "http.response.pathsend", "http.response.zerocopysend")
+
+
+async def context() -> Context:
+    """A dependency for FastAPI: `ctx: Annotated[gridctx.Context, Depends(context)]`."""
+    return current()
+
+
+class ContextMiddleware:
+    """Opens the context named by `X-Context-ID`, or a new one, for each request and each WebSocket.
+
+    `owner(request)` names the user, to whom anyone else's context is a 404; None from it is a 401. `options` are those
+    of `store.open`; unless they say otherwise, unsafe methods take the lock. `routes` gives some paths options of their
+    own, or None for no turn.
+    """
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        store: Store,
+        *,
+        owner: Callable[[HTTPConnection], str | Awaitable[str | None] | None] | None = None,
+        routes: Mapping[str, Options | None] | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        if not isinstance(store, Store):
+            raise InvalidError("the ASGI middleware needs a store from `gridctx.connect`")
+        self._app, self._store, self._owner = app, store, owner
+        self._options, self._routes = check_options(store, options), Routes(store, routes or {})
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        running.set(None)
+        incoming = _Incoming(scope, receive) if scope["type"] in ("http", "websocket") else None
+        if incoming is None or (for_route := self._routes.options_for(incoming.request)) is None:
+            await self._app(scope, receive, send)
+            return
+        exchange = Exchange(self._store, incoming.request, self._options, for_route)
+        relay = _Relay(scope, incoming, send, exchange)
+        try:
+            if (reply := await exchange.open(self._owner, HTTPConnection(scope))) is None:
+                await relay.run(self._app)
+        except BaseException as error:
+            if (reply := await exchange.fail(error)) is None:
+                raise  # if the response has begun, the server breaks it off
+        if reply:
+            await relay.reply(reply)
+
+
+class _Incoming:
+    """The request. What is read of its body ahead of the application is handed to that later."""
+
+    def __init__(self, scope: Scope, receive: Receive) -> None:
+        self._scope, self._receive = scope, receive
+        self._ahead: deque[Message] = deque()
+        self._body: bytes | None = None
+        self.is_complete = False
+        path, root = scope["path"], scope.get("root_path", "")
+        path = path.removeprefix(root) if path.startswith(f"{root}/") else path
+        self._query = scope.get("query_string", b"").decode("latin-1")
+        self.request = Request(scope.get("method", "GET"), path, self._query, self._header, self.read_body)
+
+    async def read_body(self) -> bytes:
+        if self._body is None:
+            self._ahead.append(await self._receive())
+            while self._ahead[-1].get("more_body"):
+                self._ahead.append(await self._receive())
+            self._body = b"".join(message.get("body", b"") for message in self._ahead)
+        return self._body
+
+    async def receive(self) -> Message:
+        message = self._ahead.popleft() if self._ahead else await self._receive()
+        self.is_complete |= message["type"] == "http.request" and not message.get("more_body")
+        return message
+
+    def _header(self, name: str) -> Sequence[str]:
+        wanted = name.lower().encode()
+        values = [value.decode("latin-1") for found, value in self._scope["headers"] if found.lower() == wanted]
+        if not values and name == ID and self._scope["type"] == "websocket":
+            return parse_qs(self._query, keep_blank_values=True).get(ID_PARAMETER, [])
+        return values
+
+
+class _Relay:
+    """Passes messages between the server and the application, and reports them to the exchange."""
+
+    def __init__(self, scope: Scope, incoming: _Incoming, send: Send, exchange: Exchange) -> None:
+        self._scope, self._incoming, self._send, self._exchange = scope, incoming, send, exchange
+        self._held: Message | None = None  # the headers, while an error's response can still take their place
+        self._failed_save: GridctxError | None = None
+        self._has_ended = asyncio.Event()
+
+    async def run(self, app: ASGIApp) -> None:
+        exchange = self._exchange
+        if exchange.key and has_comparable_body(self._incoming.request):
+            await self._incoming.read_body()
+        try:
+            await app(self._scope, self._receive, self._on_send)
+        finally:
+            if self._failed_save:  # whatever the framework has made of it on its way up
+                raise self._failed_save
+        if self._scope["type"] == "websocket":
+            await exchange.finish()
+        else:  # it is open only if the application gave up, as Starlette does when the client has gone
+            await exchange.abandon(asyncio.CancelledError())
+
+    async def reply(self, reply: Reply) -> None:
+        prefix = "websocket." * (self._scope["type"] == "websocket")
+        if prefix and "websocket.http.response" not in (self._scope.get("extensions") or {}):
+            await self._send({"type": "websocket.close"})
+            return
+        length = {} if reply.status in (204, 304) else {"content-length": str(len(reply.body))}
+        headers = [(name.lower().encode(), text.encode("latin-1")) for name, text in (reply.headers | length).items()]
+        with suppress(OSError):
+            await self._begin({"type": f"{prefix}http.response.start", "status": reply.status, "headers": headers})
+            await self._send({"type": f"{prefix}http.response.body", "body": reply.body})
+
+    async def _receive(self) -> Message:
+        message = await self._incoming.receive()
+        if message["type"] == "http.disconnect" and self._incoming.is_complete and (wait := self._exchange.patience()):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._has_ended.wait(), wait)
+        return message
+
+    async def _on_send(self, message: Message) -> None:
+        try:
+            if not self._failed_save:
+                await self._pass_on(message)
+        except GridctxError as error:
+            self._failed_save = error
+            raise
+
+    async def _pass_on(self, message: Message) -> None:
+        exchange, kind = self._exchange, message["type"]
+        if kind in ("http.response.start", "websocket.http.response.start", "websocket.accept"):
+            headers = [(name.decode("latin-1"), text.decode("latin-1")) for name, text in message.get("headers") or ()]
+            if exchange.describe(message.get("status", 101), headers) or kind != "http.response.start":
+                await self._begin(message)
+            else:
+                self._held = message
+            return
+        if kind in _BODIES:
+            chunk = message.get("body", b"") if kind == _BODIES[0] else None
+            await exchange.before_chunk(chunk, is_last=not message.get("more_body"))
+            if held := self._held:
+                self._held = None
+                await self._begin(held)
+        await self._forward(message)
+        if kind in _BODIES and not message.get("more_body"):
+            self._has_ended.set()
+
+    async def _begin(self, message: Message) -> None:
+        await self._exchange.before_headers()
+        if id := self._exchange.id:
+            others = [pair for pair in message.get("headers") or () if pair[0].lower() != b"x-context-id"]
+            message = {**message, "headers": [*others, (b"x-context-id", id.encode())]}
+        self._exchange.has_begun = True
+        await self._forward(message)
+
+    async def _forward(self, message: Message) -> None:
+        try:
+            await self._send(message)
+        except OSError:
+            if not self._exchange.patience():
+                raise

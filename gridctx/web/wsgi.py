@@ -1,0 +1,153 @@
+"""A turn per request for Flask, Django and any other WSGI application."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from http.client import responses
+from itertools import chain
+from typing import Any, Unpack
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from gridctx import InvalidError, Options, SyncStore
+from gridctx.blocking import run_blocking
+from gridctx.web._exchange import Exchange, running
+from gridctx.web._http import ID, Reply, Request
+from gridctx.web._repeats import has_comparable_body
+from gridctx.web._routes import Routes, check_options
+
+__all__ = ["ContextMiddleware"]
+
+
+class ContextMiddleware:
+    """Opens the context named by `X-Context-ID`, or a new one, for each request.
+
+    `owner(environ)` names the user, to whom anyone else's context is a 404; None from it is a 401. `options` are those
+    of `store.open`; unless they say otherwise, unsafe methods take the lock. `routes` gives some paths options of their
+    own, or None for no turn.
+    """
+
+    def __init__(
+        self,
+        app: WSGIApplication,
+        store: SyncStore,
+        *,
+        owner: Callable[[WSGIEnvironment], str | None] | None = None,
+        routes: Mapping[str, Options | None] | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        if not isinstance(store, SyncStore):
+            raise InvalidError("the WSGI middleware needs a store from `gridctx.connect_sync`")
+        self._app, self._store, self._owner = app, store, owner
+        self._options, self._routes = check_options(store, options), Routes(store, routes or {})
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        running.set(None)
+        request = _plain(environ)
+        if (for_route := self._routes.options_for(request)) is None:
+            return self._app(environ, start_response)
+        return self._serve(environ, start_response, request, Exchange(self._store, request, self._options, for_route))
+
+    def _serve(
+        self, environ: WSGIEnvironment, start_response: StartResponse, request: Request, exchange: Exchange
+    ) -> Iterator[bytes]:
+        """The turn begins in here, since a generator that is closed before its first step runs none of its code."""
+        relay = _Relay(start_response, exchange)
+        try:
+            if (reply := run_blocking(exchange.open(self._owner, environ))) is None:
+                if exchange.key and has_comparable_body(request):
+                    request.read_body()
+                yield from relay.run(self._app, environ)
+        except BaseException as error:
+            if (reply := run_blocking(exchange.fail(error))) is None or isinstance(error, GeneratorExit):
+                raise  # if the response has begun, the server breaks it off
+        finally:
+            if running.get() is exchange:
+                running.set(None)
+        if reply:
+            yield relay.reply(reply)
+
+
+class _Relay:
+    """Passes the response from the application to the server, and reports it to the exchange."""
+
+    def __init__(self, start_response: StartResponse, exchange: Exchange) -> None:
+        self._start_response, self._exchange = start_response, exchange
+        self._head: tuple[str, list[tuple[str, str]]] | None = None
+        self._is_stream = False
+        self._written: list[bytes] = []  # through the old `write` callable
+
+    def run(self, app: WSGIApplication, environ: WSGIEnvironment) -> Iterator[bytes]:
+        body = app(environ, self._on_start)
+        try:
+            if isinstance(body, list | tuple) or getattr(body, "streaming", True) is False:  # Django's plain response
+                whole = b"".join([*self._written, *body])
+                run_blocking(self._exchange.before_chunk(whole, is_last=True))
+                self._begin()
+                yield whole
+            else:
+                yield from self._stream(iter(body))
+        finally:
+            if close := getattr(body, "close", None):
+                close()
+
+    def reply(self, reply: Reply) -> bytes:
+        length = {} if reply.status in (204, 304) else {"Content-Length": str(len(reply.body))}
+        self._head = f"{reply.status} {responses.get(reply.status, 'Unknown')}", [*(reply.headers | length).items()]
+        self._begin()
+        return reply.body
+
+    def _stream(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        exchange = self._exchange
+        first = [] if self._head else [next(chunks, b"")]  # a generator starts its response in its first step
+        chunks = chain(self._written, first, chunks)
+        try:
+            if self._is_stream:
+                self._begin()
+                yield b""  # which makes the server send the headers
+            for chunk in chunks:
+                run_blocking(exchange.before_chunk(chunk))
+                self._begin()
+                yield chunk
+        except GeneratorExit:  # the client has gone
+            while exchange.patience():
+                late = next(chunks, None)
+                run_blocking(exchange.before_chunk(late or b"", is_last=late is None))
+            raise
+        run_blocking(exchange.finish())
+        self._begin()
+
+    def _on_start(self, status: str, headers: list[tuple[str, str]], exc_info: Any = None) -> Callable[[bytes], object]:
+        if exc_info and self._exchange.has_begun:
+            raise exc_info[1].with_traceback(exc_info[2])
+        self._head = status, headers
+        self._is_stream = self._exchange.describe(int(status.split()[0]), headers)
+        return self._written.append
+
+    def _begin(self) -> None:
+        exchange = self._exchange
+        if exchange.has_begun:
+            return
+        if self._head is None:
+            raise RuntimeError("the application has not called start_response")
+        run_blocking(exchange.before_headers())
+        status, headers = self._head
+        if id := exchange.id:
+            headers = [*(pair for pair in headers if pair[0].lower() != ID.lower()), (ID, id)]
+        exchange.has_begun = True
+        self._start_response(status, headers)
+
+
+def _plain(environ: WSGIEnvironment) -> Request:
+    def header(name: str) -> Sequence[str]:
+        variable = name.upper().replace("-", "_")
+        value = environ.get(variable if variable.startswith("CONTENT_") else f"HTTP_{variable}")
+        return () if value is None else (value,)
+
+    @cache
+    def read_body() -> bytes:
+        body: bytes = environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"]))
+        environ["wsgi.input"] = io.BytesIO(body)
+        return body
+
+    path = environ.get("PATH_INFO", "").encode("latin-1", "replace").decode(errors="replace")
+    return Request(environ["REQUEST_METHOD"], path, environ.get("QUERY_STRING", ""), header, read_body)
