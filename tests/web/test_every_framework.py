@@ -221,7 +221,7 @@ async def test_a_background_job_works_while_the_user_keeps_talking(chat):
     assert (await read_events(response))[1] == "done"
     ctx = await chat.store.get(chat.id)
     assert ctx.messages == ["write a report", "any news?", "slow", "the report", "You said slow"]
-    assert ctx.state == {"progress": "done"}
+    assert ctx.state["progress"] == "done"
 
 
 @pytest.mark.parametrize("replicas", ["aiohttp", "fastapi", "starlette"], indirect=True)

@@ -81,7 +81,7 @@ async def reply(ctx, question):
         yield word[:100]
         if question == "slow, until stopped":
             await settled(ctx.refresh())
-            if ctx.state.get("stop") == len(ctx.messages):
+            if ctx.state.get("stop") == ctx.state["reply"]:
                 break
     ctx.messages.append("".join(words))
 
@@ -98,7 +98,7 @@ async def act(action, text, post):
     """`post(url, text)` calls another service, and returns its status."""
     ctx = gridctx.current()
     if action == "stop":
-        ctx.state["stop"] = len(ctx.messages)
+        ctx.state["stop"] = ctx.state.get("reply")
         return Answer("json", None)
     if action == "edit":
         del ctx.messages[-2:]
@@ -124,6 +124,7 @@ async def act(action, text, post):
         case "stream":
             return Answer("stream", natively(raw(ctx, text)))
         case "events" | "edit":
+            ctx.state["reply"] = ctx.state.get("reply", 0) + 1
             return Answer("events", sse.events(natively(reply(ctx, text))))
         case "ask":
             return Answer("json", "".join([word async for word in reply(ctx, text)]))
