@@ -1,0 +1,1 @@
+"""Dialog flows: state machines whose position lives in the context."""

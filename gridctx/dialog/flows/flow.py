@@ -1,0 +1,66 @@
+"""The flow, as an application sees it."""
+
+import inspect
+from collections.abc import Coroutine, Mapping, Sequence
+from typing import Any, overload
+
+from gridctx import Context, SyncContext
+from gridctx.blocking import run_blocking
+from gridctx.dialog.flows.chart import Chart
+from gridctx.dialog.flows.mermaid import draw
+from gridctx.dialog.flows.states import Go, State, check_function
+from gridctx.dialog.flows.step import Reply
+from gridctx.dialog.flows.walk import Emit, Recognise, Walk
+
+
+class Flow:
+    """A dialog as a state machine. It begins at its first state, and keeps all that it knows in the context.
+
+    `recognise` says what an input means. The transitions in `anywhere` apply to every state that waits.
+    `renamed` leads from states of earlier versions, at which contexts may still stand, to those of this one.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        states: Mapping[str, State],
+        *,
+        recognise: Recognise,
+        anywhere: Sequence[Go] = (),
+        renamed: Mapping[str, str] | None = None,
+    ) -> None:
+        self._chart = chart = Chart(name, states, anywhere, renamed or {})
+        self._recognise = check_function(recognise, "`recognise`")
+        parts = [*chart.anywhere, *(part for state in states.values() for part in (state, *state.transitions))]
+        values = [recognise, *(value for part in parts for value in vars(part).values())]
+        self._is_async = any(map(inspect.iscoroutinefunction, values))
+
+    @overload
+    def step(self, ctx: Context, text: Any = None, *, emit: Emit | None = None) -> Coroutine[Any, Any, Reply]: ...
+
+    @overload
+    def step(self, ctx: SyncContext, text: Any = None, *, emit: Emit | None = None) -> Reply: ...
+
+    def step(
+        self, ctx: Context | SyncContext, text: Any = None, *, emit: Emit | None = None
+    ) -> Coroutine[Any, Any, Reply] | Reply:
+        """Take one input in an open turn, and go on to where the flow next waits. Await it, unless `ctx` is sync.
+
+        With no input it asks its question again, or reconciles. `emit` gets each text as soon as it is said.
+        """
+        if not isinstance(ctx, Context | SyncContext):
+            raise self._chart.error(f"step takes a context, not {type(ctx).__name__}")
+        if emit is not None:
+            check_function(emit, "`emit`")
+        if isinstance(ctx, Context):
+            return self._step(ctx, text, emit)
+        if self._is_async or inspect.iscoroutinefunction(emit):  # found out later, it could strand a claim
+            raise self._chart.error("a SyncContext needs plain functions, and this step has an async one")
+        return run_blocking(self._step(ctx, text, emit))
+
+    def to_mermaid(self) -> str:
+        """Return the source of a Mermaid flowchart."""
+        return draw(self._chart)
+
+    async def _step(self, ctx: Context | SyncContext, text: Any, emit: Emit | None) -> Reply:
+        return await Walk(self._chart, ctx, text, emit).run(self._recognise)
