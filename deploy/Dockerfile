@@ -4,6 +4,7 @@ FROM python:3.11-slim
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY gridctx gridctx
+COPY pytest_gridctx pytest_gridctx
 RUN pip install --no-cache-dir --disable-pip-version-check -c constraints.txt .
 
 WORKDIR /app

@@ -1,4 +1,7 @@
-"""A three-tier store for the context of AI agents. Every public name is here, or under `gridctx.web`."""
+"""A three-tier store for the context of AI agents. Every public name is here, or under `gridctx.web`.
+
+PYTEST_DONT_REWRITE: pytest would otherwise warn, if a package that ships a plugin is imported before it starts.
+"""
 
 from gridctx.context import Context, current
 from gridctx.errors import (
@@ -17,6 +20,7 @@ from gridctx.settings import Options
 from gridctx.store import Store, connect
 from gridctx.sync import SyncContext, SyncStore, connect_sync
 from gridctx.values.classes import register
+from gridctx.values.json import from_json, to_json
 
 __all__ = [
     "Change",
@@ -39,5 +43,7 @@ __all__ = [
     "connect",
     "connect_sync",
     "current",
+    "from_json",
     "register",
+    "to_json",
 ]
