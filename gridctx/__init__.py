@@ -1,7 +1,9 @@
-"""A three-tier store for the context of AI agents. Every public name is here, or under `gridctx.web`.
+"""A three-tier store for the context of AI agents. Every public name is here, or in `web`, `dialog` or `testing`.
 
 PYTEST_DONT_REWRITE: pytest would otherwise warn, if a package that ships a plugin is imported before it starts.
 """
+
+from typing import TYPE_CHECKING
 
 from gridctx.context import Context, current
 from gridctx.errors import (
@@ -16,6 +18,7 @@ from gridctx.errors import (
     UnavailableError,
 )
 from gridctx.history import Change, Commit, Summary
+from gridctx.lazy import submodules
 from gridctx.settings import Options
 from gridctx.store import Store, connect
 from gridctx.sync import SyncContext, SyncStore, connect_sync
@@ -47,3 +50,6 @@ __all__ = [
     "register",
     "to_json",
 ]
+
+if not TYPE_CHECKING:  # or a checker would pass any misspelt name
+    __getattr__ = submodules(__name__, "dialog", "testing", "web")

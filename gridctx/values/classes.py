@@ -8,7 +8,7 @@ import dataclasses
 import enum
 import sys
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 from gridctx.errors import InvalidError
@@ -83,7 +83,9 @@ def as_message(model: Any, mode: str) -> Any:
             return list(map(prune, full, given))
         return full
 
-    return prune(*(model.model_dump(mode=mode, by_alias=True, exclude_unset=given) for given in (False, True)))
+    # Clients assign dicts into their own reply objects, and pydantic's warning about that would quote the text.
+    dump = partial(model.model_dump, mode=mode, by_alias=True, warnings=False)
+    return prune(dump(), dump(exclude_unset=True))
 
 
 def _build_member(cls: Any, fields: Fields) -> Any:

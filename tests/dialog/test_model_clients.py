@@ -109,7 +109,7 @@ def take_turn(store, client, text, select):
         ctx.messages += client.ask(select(ctx))
 
 
-# litellm assigns dicts into the reply objects that it is given, and pydantic warns when they are stored.
+# litellm assigns dicts into the reply objects that it is given, and pydantic warns when litellm dumps them.
 @pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
 def test_all_the_messages_go_in(store, client, server):
     for text in ("first", "第二", "third"):

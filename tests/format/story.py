@@ -28,6 +28,7 @@ async def tell():
     await _views(store)
     await _long(world)
     await _rescued(world, store)
+    await _chained(store)
     await store.flush()
     await asyncio.sleep(1)
 
@@ -88,6 +89,13 @@ async def _views(store):
     await shop.as_owner("bo").append("other", "his", durability="archive")
     await shop.as_owner("ana").append("expired", "gone", ttl=86_400)
     await shop.update("keyed", lambda ctx: ctx.slots.setdefault("receipt", "R-1"), key="pay-1")
+
+
+async def _chained(store):
+    trace = {"traceparent": "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"}
+    async with store.open("chained", key="click", lock=True, caller=trace) as ctx:
+        await store.append("chained", "result", lock=True, caller=await ctx.headers())
+        ctx.result = {"reply": b"bytes"}
 
 
 async def _long(world):

@@ -6,26 +6,27 @@ Signatures are quoted from the source, because `inspect` prints annotations diff
 import argparse
 import ast
 import dataclasses
+import importlib
 import inspect
 import textwrap
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry
 
-import gridctx
-import gridctx.web.aiohttp
 from gridctx.cli import _parser
 from gridctx.metrics import Metrics
 from gridctx.settings import Settings, default_options
 
 PINNED = Path(__file__).with_name("surface.txt")
+MODULES = ["gridctx", "gridctx.dialog", "gridctx.testing", "gridctx.web"]
+MODULES += [f"gridctx.web.{name}" for name in ("aiohttp", "asgi", "httpx", "sse", "wsgi")]
+_MADE_BY_US = {"Context", "Store", "SyncContext", "SyncStore"}
 _PROTOCOLS = {"__aenter__", "__aexit__", "__await__", "__enter__", "__exit__"}
 
 
 def describe():
     sections = {
-        "gridctx": _module(gridctx),
-        "gridctx.web.aiohttp": _module(gridctx.web.aiohttp),
+        **{name: _module(importlib.import_module(name)) for name in MODULES},
         "Settings": [f"{name} = {default!r}" for name, default in Settings._field_defaults.items()],
         "Options": [f"{name} = {default!r}" for name, default in default_options(Settings())._asdict().items()],
         "Metrics": _metrics(),
@@ -54,7 +55,11 @@ def _class(cls):
         for node in _source(base).body:
             match node:
                 case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
-                    if not name.startswith("_") or name in _PROTOCOLS or (is_error and name == "__init__"):
+                    if (
+                        not name.startswith("_")
+                        or name in _PROTOCOLS
+                        or (name == "__init__" and cls.__name__ not in _MADE_BY_US)
+                    ):
                         members[name] = _signature(node)
                 case ast.AnnAssign(target=ast.Name(id=name)) if dataclasses.is_dataclass(cls) or not node.value:
                     members[name] = f"{name}: {ast.unparse(node.annotation)}"
@@ -69,6 +74,8 @@ def _source(item):
 
 def _signature(node):
     returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
+    if any(ast.unparse(decorator).endswith(".setter") for decorator in node.decorator_list):
+        return f"{node.name} (can be set)"
     if "property" in map(ast.unparse, node.decorator_list):
         return f"{node.name}: {ast.unparse(node.returns)}"
     return f"{'async ' * isinstance(node, ast.AsyncFunctionDef)}def {node.name}({ast.unparse(node.args)}){returns}"

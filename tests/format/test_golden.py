@@ -36,6 +36,7 @@ MESSAGES = {
     "long": ["first", *range(24), "unflushed"],
     "large": ["x" * 1_100_000, "y" * 1_100_000],
     "rescued": ["won", "lost"],
+    "chained": ["result"],
     "reborn": ["anew"],
     "locked": ["under the lock"],
     "only in the grid": ["one", "two"],
@@ -54,6 +55,7 @@ async def test_a_golden_store_reads_as_it_was_written_and_goes_on(golden, tiers,
     await check_values(golden)
     await check_namespaces_owners_and_lifetimes(golden.namespace("shop").namespace("eu"))
     await check_keys(golden)
+    await check_call_chain(golden)
     await check_rescue(golden)
     await check_tombstones(golden)
     with pytest.raises(LockedError):
@@ -115,6 +117,14 @@ async def check_keys(store):
     assert await shop.update("keyed", lambda ctx: "run again", key="pay-1") == "R-1"
     async with store.open("long", key="greeting") as ctx:  # only the snapshot remembers this one
         assert ctx.repeated
+
+
+async def check_call_chain(store):
+    history = await store.history("chained")
+    assert [(commit.segment[8:], commit.finished) for commit in history] == [("", False), (".1", True), ("", True)]
+    assert {commit.trace_id for commit in history} == {"4bf92f3577b34da6a3ce929d0e0e4736"}
+    async with store.open("chained", key="click") as ctx:
+        assert ctx.result == {"reply": b"bytes"}
 
 
 async def check_rescue(store):

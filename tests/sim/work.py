@@ -124,6 +124,24 @@ class Call:
     async def locked_turn(self):
         await self._turn([self._message()], self._options() | {"lock": True, "lock_wait": 1.5}, self.id)
 
+    async def chained_turn(self):
+        """A locked turn calls another replica, which joins its lock. Then it adds a message of its own."""
+        options = self._options() | {"lock": True, "lock_wait": 1.5}
+        turn, message = self.store.open(self.id, **options), self._message()
+        ctx = await turn.__aenter__()
+        try:
+            with self._putting([], options, self.id, ctx):
+                headers = await ctx.headers()
+            callee = Call(self.run, self.rng.choice(self.run.nodes), self.id)
+            await self._think()
+            await callee._turn([self._message()], options | {"caller": headers}, self.id)
+            await ctx.refresh()
+            self._edit(ctx, message, options)
+        except BaseException as error:
+            await turn.__aexit__(type(error), error, None)
+            raise
+        await self._commit(ctx, lambda: turn.__aexit__(None, None, None), [message], options)
+
     async def minted_turn(self):
         """A new context, which others use, evict or delete while its first write may still be under way."""
         first = asyncio.ensure_future(self._turn([self._message()], self._options("lock"), None))
@@ -424,6 +442,7 @@ WEIGHTS = {
     "twins": 2,
     "turn": 8,
     "locked_turn": 3,
+    "chained_turn": 1.5,
     "minted_turn": 1,
     "count": 5,
     "summarise": 2,

@@ -206,3 +206,16 @@ def test_sync_works_inside_and_between_running_loops():
 
     with gridctx.connect_sync(archive="memory://") as store:
         assert [asyncio.run(append(store)) for _ in range(2)] == [1, 2]
+
+
+def test_subpackages_are_imported_on_first_use():
+    code = """
+import sys, gridctx
+assert not {"gridctx.dialog", "gridctx.web", "opentelemetry"} & set(sys.modules)
+assert gridctx.dialog.window and gridctx.web.wsgi.ContextMiddleware and not hasattr(gridctx, "nonsense")
+assert not {"aiohttp", "httpx", "starlette"} & set(sys.modules)
+sys.modules["starlette"] = None
+gridctx.web.asgi
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert "pip install 'gridctx[asgi]'" in result.stderr.splitlines()[-1]

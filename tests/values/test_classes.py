@@ -157,3 +157,13 @@ def test_register_refuses_what_would_be_ambiguous():
         gridctx.register(first, name="other")
     with pytest.raises(gridctx.InvalidError, match="not a dataclass, enum or pydantic model"):
         gridctx.register(complex)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_reply_that_its_client_has_edited_is_stored_without_a_warning_that_quotes_it():
+    class Answer(pydantic.BaseModel):
+        calls: list[int]
+
+    with gridctx.connect_sync(archive="memory://") as store:
+        store.append("chat", Answer.model_construct(calls=[{"text": "private"}]))
+        assert store.tail("chat", 1) == [{"calls": [{"text": "private"}]}]
