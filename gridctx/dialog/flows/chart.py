@@ -21,6 +21,8 @@ class Chart:
         self._check_parts()
         self._check_paths()
         self.slots = {slot for state in self.states.values() for slot in state.needs}
+        forgotten = {slot for state in self.states.values() for go in self.exits(state) for slot in go.forget}
+        self.managed_slots = sorted(self.slots | forgotten)
 
     def error(self, problem: str) -> InvalidError:
         return InvalidError(f"flow {self.name!r}: {problem}")

@@ -10,11 +10,13 @@ from typing import Any
 
 from gridctx import ConflictError, Context, SyncContext
 from gridctx.blocking import settled
+from gridctx.dialog.flows.attempts import Attempt
 from gridctx.dialog.flows.chart import Chart
 from gridctx.dialog.flows.claims import Claim, Claims
 from gridctx.dialog.flows.position import Position, position_key, read_position, write_position
 from gridctx.dialog.flows.states import BACK, Action, Do, End, Go, Once, Say, Waiting
 from gridctx.dialog.flows.step import Intent, Reply, Step
+from gridctx.dialog.flows.undo import Undo
 
 Recognise = Callable[[Step], Intent | str | Awaitable[Intent | str | None] | None]
 Emit = Callable[[str], object]
@@ -29,24 +31,17 @@ class Walk:
     def __init__(self, chart: Chart, ctx: Context | SyncContext, text: Any, emit: Emit | None) -> None:
         self._chart, self._ctx, self._text, self._emit = chart, ctx, text, emit
         self._claims = Claims(ctx, chart.name)
+        self._undo = Undo(ctx, chart.name, chart.managed_slots)
         self._said: list[str] = []
         self._path: list[str] = []
         self._left: set[str] = set()
+        self._open_step: str | None = None
         self._read()
 
     async def run(self, recognise: Recognise) -> Reply:
         if self._ctx.repeated:
             return self._reply()
-        if self._unfinished():
-            # This may be a repeat, under its key, of the turn that made the claim. Match that turn's two saves,
-            # so that what the application has added again is dropped and what follows is not.
-            await settled(self._ctx.save())
-            await settled(self._ctx.save())
-            following = await self._resume()
-        elif self._text is None or self._is_lost:
-            following = await self._resume()
-        else:
-            following = await self._answer(recognise)
+        following = await (self._answer(recognise) if await self._begin() else self._resume())
         while following is not None:
             if len(self._path) == MOST_STATES:
                 looping = ", ".join(map(repr, dict.fromkeys(self._path[MOST_STATES // 2 :])))
@@ -54,10 +49,27 @@ class Walk:
             following = await self._enter(following)
         return self._reply()
 
+    async def _begin(self) -> bool:
+        """Deal with what failed steps have left, and say whether the input answers the question that is waiting."""
+        attempt = Attempt(self._ctx, self._chart.name)
+        # An earlier attempt's input is spent, unless that attempt stopped midway and no step has come since.
+        was_cut_short = self._undo.open_step() == attempt.step_id
+        is_spent = attempt.is_repeat() and not was_cut_short
+        if was_cut_short or is_spent:
+            await attempt.part_from_earlier_ones()
+            self._read()
+            is_spent = self._undo.open_step() != attempt.step_id
+        attempt.note()
+        if self._unfinished():  # nothing before a claim is undone
+            return False
+        self._undo.begin(attempt.step_id)
+        self._open_step = attempt.step_id
+        return not (is_spent or self._text is None or self._is_lost)
+
     def _read(self) -> None:
         """Stand where the context says, by this version's names."""
         chart, stored = self._chart, read_position(self._ctx, self._chart.name)
-        self._stored = stored
+        self._stored, self._open_step = stored, self._undo.open_step()
         name, trail, self._passed = stored or Position(chart.start, [], 0)
         self._name = chart.present_name(name)
         self._trail = [name for name in map(chart.present_name, trail) if self._is_waiting(name)]
@@ -199,6 +211,7 @@ class Walk:
         await self._say(self._chart.states[self._name].say if instead is None else instead)
         self._check_unmoved()
         write_position(self._ctx, self._chart.name, Position(self._name, self._trail, self._passed))
+        self._undo.end()
 
     def _check_unmoved(self) -> None:
         """The store finds no conflict with a commit that the turn has pulled in.
@@ -206,7 +219,7 @@ class Walk:
         A reads "confirm";  B cancels;  A's action saves, and merges with B;  A would pay, on top of "cancelled".
         """
         flow = self._chart.name
-        if read_position(self._ctx, flow) != self._stored:
+        if read_position(self._ctx, flow) != self._stored or self._undo.open_step() != self._open_step:
             problem = f"another turn has moved flow {flow!r} in context {self._ctx.id!r} during this step"
             raise ConflictError(problem, paths=[("state", position_key(flow))])
 
