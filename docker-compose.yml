@@ -38,7 +38,6 @@ x-replica: &replica
   environment:
     GRIDCTX_GRID: hazelcast://grid-1:5701,grid-2:5701,grid-3:5701/gridctx
     GRIDCTX_ARCHIVE: mongodb://router:27017/gridctx
-    GRIDCTX_SERVICE: refund
   depends_on:
     grid-3: { condition: service_healthy }
     router: { condition: service_healthy }
@@ -88,12 +87,23 @@ services:
     depends_on:
       router: { condition: service_started } # it cannot become healthy before this has run
 
-  replica-1:
+  # The example. Only the gateways are published: the two services behind them trust their caller.
+  gateway-1:
     <<: *replica
+    command: &gateway >-
+      python -m examples.refund gateway --host=0.0.0.0 --port=8080
+      --orders=http://orders:8080 --refunds=http://refunds:8080
     ports: ["127.0.0.1:8081:8080"]
-  replica-2:
+  gateway-2:
     <<: *replica
+    command: *gateway
     ports: ["127.0.0.1:8082:8080"]
+  orders:
+    <<: *replica
+    command: python -m examples.refund orders --host=0.0.0.0 --port=8080
+  refunds:
+    <<: *replica
+    command: python -m examples.refund refunds --host=0.0.0.0 --port=8080 --ledger=/tmp/ledger.db
 
   prometheus:
     image: prom/prometheus:v3.5.0

@@ -14,4 +14,4 @@ COPY deploy/set_up_shards.py ./
 ENV PYTHONUNBUFFERED=1
 USER 65534:65534
 EXPOSE 8080
-CMD ["python", "-m", "examples.refund", "--host=0.0.0.0", "--port=8080"]
+CMD ["python", "-m", "examples.refund", "--host=0.0.0.0", "--port=8080", "--ledger=/tmp/ledger.db"]

@@ -1,4 +1,4 @@
-# Scrapes the two replicas of docker-compose.yml. Elsewhere, change the targets.
+# Scrapes the example's services in docker-compose.yml. Elsewhere, change the targets.
 global:
   scrape_interval: 5s
   evaluation_interval: 5s
@@ -9,4 +9,4 @@ rule_files:
 scrape_configs:
   - job_name: refund
     static_configs:
-      - targets: ["replica-1:8080", "replica-2:8080"]
+      - targets: ["gateway-1:8080", "gateway-2:8080", "orders:8080", "refunds:8080"]

@@ -1,1 +1,1 @@
-"""What `scripts/demo` runs: one conversation, two replicas, and a crash."""
+"""What `scripts/demo` runs: one conversation, two gateways, and a crash."""

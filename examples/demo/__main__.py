@@ -1,4 +1,4 @@
-"""Run a refund conversation on two replicas, kill one midway, and check that nothing was forgotten."""
+"""Run a refund conversation on two gateway replicas, kill one midway, and check that nothing was forgotten."""
 
 import argparse
 import logging
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from examples.demo import screen, story
 from examples.demo.replica import Replica
-from gridctx import GridctxError
+from gridctx import GridctxError, connect_sync
 from gridctx.cli.local import CommandError, LocalCluster
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -30,14 +30,20 @@ def run(*, cluster: bool, pause: float) -> int:
             grid = archive = f"sqlite:///{folder / 'gridctx.db'}"
 
         shared = "those servers" if cluster else "one SQLite file"
-        screen.heading(f"Starting two replicas of a refund assistant. They share {shared} and nothing else.")
-        variables = {"GRIDCTX_GRID": grid, "GRIDCTX_ARCHIVE": archive}
-        a, b = (stack.enter_context(Replica(folder / name, variables)) for name in ("replica-a", "replica-b"))
-        screen.servers([a, b])
+        screen.heading(f"Starting a refund assistant: two gateways and two services. They share {shared}.")
+        variables, ledger = {"GRIDCTX_GRID": grid, "GRIDCTX_ARCHIVE": archive}, folder / "ledger.db"
+        orders = stack.enter_context(Replica(folder / "orders", variables, "orders"))
+        refunds = stack.enter_context(Replica(folder / "refunds", variables, "refunds", f"--ledger={ledger}"))
+        gateway = ("gateway", f"--orders={orders.url}", f"--refunds={refunds.url}")
+        a, b = (stack.enter_context(Replica(folder / name, variables, *gateway)) for name in ("gateway-a", "gateway-b"))
+        screen.servers([a, b, orders, refunds])
 
         customer = story.Customer(pause)
         story.converse(customer, a, b)
-        is_intact = story.verify(customer, grid, archive)
+        assert customer.context_id
+        with connect_sync(grid, archive) as store:
+            story.show_call_chain(store, customer.context_id)
+            is_intact = story.verify(customer, store, ledger)
 
     if not is_intact:
         screen.heading("What was stored differs from what was said.")

@@ -26,9 +26,25 @@ def servers(running: Iterable[Server]) -> None:
         line(f"  {server.name:<11}{paint(f'{server.address}  pid {server.pid}', DIM)}")
 
 
-def turn(speaker: str, text: str, reply: str) -> None:
+def question(text: str) -> None:
     line(f"  {'customer':<11}{text}")
-    line(f"  {paint(f'{speaker:<11}{reply}', CYAN)}")
+
+
+def reply(name: str, text: str) -> None:
+    line(paint(f"  {name:<11}{text}", CYAN))
+
+
+def speaker(name: str) -> None:
+    """Begin a line that `sentence` goes on with."""
+    print(paint(f"  {name:<10}", CYAN), end="", flush=True)
+
+
+def sentence(text: str) -> None:
+    print(f" {paint(text, CYAN)} {paint('|', DIM)}", end="", flush=True)
+
+
+def commit(segment: str, service: str, text: str) -> None:
+    line(f"  {paint(f'{segment:<12}', DIM)}{service:<9}{text}")
 
 
 def check(name: str, passed: bool, text: str) -> None:

@@ -1,1 +1,1 @@
-"""A refund assistant that remembers nothing itself, so that any replica can take any turn."""
+"""A refund assistant in three services. They keep a conversation only in its context, so any replica takes any turn."""

@@ -12,7 +12,8 @@ PROMETHEUS = ROOT / "deploy/prometheus"
 DASHBOARD = json.loads((ROOT / "grafana/dashboards/gridctx.json").read_text())
 QUERIES = [(panel["title"], target["expr"]) for panel in DASHBOARD["panels"] for target in panel.get("targets", ())]
 
-CONVERSATION = ["I want a refund", "Ada", "A17", "It leaks", "card", "yes"]
+CONVERSATION = ["Why has my refund not arrived?", "ada@example.com", "246810", "A17", "yes", "It leaks", "card", "yes"]
+PAID = ("paid", "A17", "34.50", "card")
 
 
 def read_yaml(path: Path) -> dict:

@@ -1,14 +1,18 @@
 """docker-compose.yml agrees with the files that it uses, and keeps to loopback."""
 
+from contextlib import ExitStack
+from itertools import cycle
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
-from examples.demo.replica import ROOT
+from examples.demo.replica import ROOT, Replica
+from examples.refund.provider import Provider
 from gridctx.cli.local import MEMBER_CONFIG
-from tests.operations.support import read_yaml
+from tests.operations.support import CONVERSATION, PAID, on_sqlite, read_yaml
 
 MEMBERS = ["grid-1", "grid-2", "grid-3"]
-REPLICAS = ["replica-1", "replica-2"]
+GATEWAYS = ["gateway-1", "gateway-2"]
+REPLICAS = [*GATEWAYS, "orders", "refunds"]
 
 
 def binds(service):
@@ -22,6 +26,11 @@ def mounted(service, path):
     return Path(bind["source"], path.relative_to(bind["target"]))
 
 
+def port_of(service):
+    [port] = [word.removeprefix("--port=") for word in service["command"] if word.startswith("--port=")]
+    return int(port)
+
+
 def awaited(services, name):
     """Every service that is healthy or finished before this one starts."""
     needs = services[name].get("depends_on", {})
@@ -31,7 +40,7 @@ def awaited(services, name):
 
 def test_ports_are_published_on_loopback_only(services):
     ports = {name: service["ports"] for name, service in services.items() if "ports" in service}
-    assert set(ports) == {*REPLICAS, "prometheus", "grafana"}
+    assert set(ports) == {*GATEWAYS, "prometheus", "grafana"}
     published = [(port["host_ip"], port["published"]) for each in ports.values() for port in each]
     assert {host for host, _ in published} == {"127.0.0.1"}
     assert len(set(published)) == len(published)
@@ -73,6 +82,25 @@ def test_replicas_name_the_servers_and_wait_for_them(services):
         assert awaited(services, name) == {*MEMBERS, "shard-1", "shard-2", "router", "shard-setup"}
 
 
+def test_the_examples_commands_take_a_refund_to_its_end(services, tmp_path):
+    moved = {"/tmp/": f"{tmp_path}/"}
+    with ExitStack() as stack:
+        running = {}
+        for name in reversed(REPLICAS):
+            assert services[name]["command"][:3] == ["python", "-m", "examples.refund"]
+            arguments = services[name]["command"][3:]
+            arguments.remove("--host=0.0.0.0")
+            for old, new in moved.items():
+                arguments = [word.replace(old, new) for word in arguments]
+            assert all(word.count("//") == word.count("//127.0.0.1:") for word in arguments)
+            running[name] = stack.enter_context(Replica(tmp_path / name, on_sqlite(tmp_path), *arguments))
+            moved[f"http://{name}:{port_of(services[name])}"] = running[name].url
+        for name, text in zip(cycle(GATEWAYS), CONVERSATION):
+            running[name].say(text, "chat")
+    assert Provider(tmp_path / "ledger.db").payouts() == [PAID]
+    assert all(services[name]["ports"][0]["target"] == port_of(services[name]) for name in GATEWAYS)
+
+
 def test_the_set_up_does_not_wait_for_the_router_that_waits_for_it(services):
     assert awaited(services, "shard-setup") == {"shard-1", "shard-2"}
 
@@ -85,7 +113,7 @@ def test_grafana_reaches_the_replicas_through_prometheus(services):
     grafana, prometheus = services["grafana"], services["prometheus"]
     config = read_yaml(mounted(prometheus, "/etc/prometheus/prometheus.yml"))
     [job] = config["scrape_configs"]
-    assert job["static_configs"] == [{"targets": [f"{n}:{services[n]['ports'][0]['target']}" for n in REPLICAS]}]
+    assert job["static_configs"] == [{"targets": [f"{name}:{port_of(services[name])}" for name in REPLICAS]}]
 
     [source] = read_yaml(mounted(grafana, "/etc/grafana/provisioning/datasources/prometheus.yml"))["datasources"]
     assert source["url"] == f"http://prometheus:{prometheus['ports'][0]['target']}"

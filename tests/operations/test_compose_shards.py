@@ -59,7 +59,7 @@ def test_the_archive_sets_itself_up_and_a_second_run_changes_nothing(services, n
     shards = set_up()
     assert sorted(shard["host"] for shard in shards) == [f"{n}/{network[n].address}" for n in ("shard-1", "shard-2")]
 
-    [archive] = on_loopback([services["replica-1"]["environment"]["GRIDCTX_ARCHIVE"]], network)
+    [archive] = on_loopback([services["gateway-1"]["environment"]["GRIDCTX_ARCHIVE"]], network)
     with Replica(tmp_path / "replica", {"GRIDCTX_ARCHIVE": archive, "GRIDCTX_TIMEOUT": "60"}) as replica:
         for number in range(40):
             replica.say("Hello", f"chat-{number}")

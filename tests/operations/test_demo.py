@@ -9,10 +9,10 @@ from contextlib import contextmanager
 
 import pytest
 
-import gridctx
 from examples.demo import story
 from examples.demo.__main__ import run
 from examples.demo.replica import ROOT
+from examples.refund.provider import Provider
 from tests.cli.support import is_alive
 
 pytestmark = pytest.mark.timeout(900)  # a first run installs packages and servers
@@ -69,13 +69,16 @@ def pids(output):
 
 @pytest.mark.parametrize(
     ("arguments", "processes"),
-    [pytest.param([], 3, id="sqlite"), pytest.param(["--cluster"], 9, id="cluster", marks=pytest.mark.cluster)],
+    [pytest.param([], 5, id="sqlite"), pytest.param(["--cluster"], 11, id="cluster", marks=pytest.mark.cluster)],
 )
 def test_nothing_is_forgotten(demo, arguments, processes):
     with demo(*arguments) as process:
         output, errors = process.communicate()
         assert process.returncode == 0, output + errors
     assert "Nothing was forgotten." in output
+    assert "That is the blue teapot. | We have it back. |" in output
+    assert "Idempotent-Replayed" in output
+    assert re.findall(r"^  [0-9a-f]{8}(\.\d) +(\w+)", output, re.MULTILINE) == [(".1", "refunds"), (".2", "orders")]
     assert "Traceback" not in errors
     assert len(set(pids(output))) == processes
     assert not any(map(is_alive, pids(output)))
@@ -85,7 +88,7 @@ def test_nothing_is_forgotten(demo, arguments, processes):
 def test_an_interruption_leaves_nothing(demo, number):
     with demo("--pause=3600") as process:
         output = ""
-        while len(pids(output)) < 2:
+        while len(pids(output)) < 4:
             line = process.stdout.readline()
             assert line, process.stderr.read()
             output += line
@@ -95,20 +98,17 @@ def test_an_interruption_leaves_nothing(demo, number):
     assert not any(map(is_alive, pids(output)))
 
 
-@pytest.mark.parametrize(
-    ("part", "damage"),
-    [("messages", lambda ctx: ctx.messages.pop(4)), ("slots", lambda ctx: ctx.slots["order"].pop("reason"))],
-)
-def test_it_fails_if_something_was_forgotten(monkeypatch, capsys, part, damage):
+def test_it_fails_if_something_was_forgotten(monkeypatch, capsys):
     verify = story.verify
 
-    def damage_then_verify(customer, grid, archive):
-        with gridctx.connect_sync(grid, archive) as store:
-            store.update(customer.context_id, damage)
-        return verify(customer, grid, archive)
+    def damage_then_verify(customer, store, ledger):
+        with store.open(customer.context_id) as ctx:
+            del ctx.messages[-2], ctx.messages[0], ctx.slots["reason"]
+        Provider(ledger).pay("again", "A17", "34.50", "card")
+        return verify(customer, store, ledger)
 
     monkeypatch.setattr(story, "verify", damage_then_verify)
     assert run(cluster=False, pause=0) == 1
     output = capsys.readouterr().out
-    assert re.findall(r"WRONG +(\w+)", output) == [part, "version"]
+    assert re.findall(r"WRONG +(\w+)", output) == ["messages", "tools", "slots", "ledger"]
     assert "Nothing was forgotten" not in output

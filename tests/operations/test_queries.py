@@ -1,5 +1,6 @@
 """Every query of the dashboard and of the alerts, on a Prometheus that has scraped two replicas of the example."""
 
+import json
 import math
 import re
 from itertools import cycle
@@ -26,7 +27,8 @@ def prometheus(tmp_path_factory):
         assert eventually(lambda: server.values("gridctx_commits_total") == [0, 0])
         for replica, text in zip(cycle([a, b]), CONVERSATION):
             replica.say(text, "chat")
-        assert eventually(lambda: server.values("gridctx_flush_lag_seconds_count") == [3, 3])
+        flushed = json.loads(a.request("GET", "/chat", "chat").text)["version"] - 1  # a claim has no flush lag
+        assert eventually(lambda: server.values("sum(gridctx_flush_lag_seconds_count)") == [flushed])
         yield server
 
 

@@ -2,13 +2,15 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 
 from examples.demo.replica import ROOT, Replica
-from tests.operations.support import CONVERSATION, on_sqlite, reading
+from examples.refund.provider import Provider
+from tests.operations.support import PAID, on_sqlite, reading
 
 
 @pytest.fixture(scope="module")
@@ -18,38 +20,17 @@ def replica(tmp_path_factory):
         yield running
 
 
-def converse(replica, *texts):
-    """Return the last reply, and the context."""
-    id = None
-    for text in texts:
-        id, reply = replica.say(text, id)
-    return reply, json.loads(replica.request("GET", "/chat", id).text)
-
-
-def test_a_refund_fills_every_part_of_the_context(replica):
-    reply, context = converse(replica, *CONVERSATION)
-    assert reply == "Done, Ada: I have refunded $34.50 for order A17 to your card."
-    assert [message["content"] for message in context["messages"][::2]] == CONVERSATION
-    assert context["slots"] == {
-        "order": {"number": "A17", "item": "blue teapot", "price": "34.50", "reason": "It leaks"},
-        "method": "card",
-    }
-    assert (context["user"], context["state"], context["version"]) == ({"name": "Ada"}, {"step": "done"}, 6)
-
-
-@pytest.mark.parametrize(
-    ("turns", "text", "step"),
-    [(2, "Z99", "order"), (2, "A17 or B42", "order"), (4, "cash", "method"), (5, "not sure", "confirmation")],
-)
-def test_an_unclear_answer_is_asked_for_again(replica, turns, text, step):
-    reply, context = converse(replica, *CONVERSATION[:turns], text)
-    assert reply.startswith("Please")
-    assert context["state"] == {"step": step}
-
-
-def test_a_customer_can_start_again_and_is_refunded_once(replica):
-    reply, _ = converse(replica, *CONVERSATION[:5], "No", "b42", "Too dim", "store credit", "yes", "yes")
-    assert reply == "I have already refunded $59.00 for order B42 as store credit."
+def test_the_readmes_commands_pay_once_and_print_what_it_says(replica):
+    readme = (ROOT / "examples/refund/README.md").read_text()
+    [commands] = re.findall(r"```sh\n(say\(\).*?)```", readme, re.DOTALL)
+    [last_reply] = re.findall(r"```text\n(.*?)```", readme, re.DOTALL)
+    script = commands.replace("127.0.0.1:8080", replica.address)
+    environment = {"PATH": os.environ["PATH"]}  # with no proxy
+    output = subprocess.run(["sh", "-ec", script], env=environment, capture_output=True, text=True, check=True).stdout
+    _, clicks, context = output.partition(2 * f"{last_reply}\n")
+    assert clicks, output
+    assert json.loads(context)["user"] == {"name": "Ada", "email": "ada@example.com"}
+    assert Provider(replica.directory / "ledger.db").payouts() == [PAID]
 
 
 @pytest.mark.parametrize("body", ["", "{", "[]", '{"text": 1}', '{"text": " "}', "\xff"])
@@ -69,16 +50,16 @@ def test_probes_open_no_turn(tmp_path):
 
 def test_by_default_it_stays_on_loopback_and_uses_a_file(tmp_path):
     with Replica(tmp_path, {"PYTHONUNBUFFERED": "1"}) as replica:
-        id, _ = replica.say("Hello")
+        id = replica.say("I want a refund").context_id
     assert f"Running on http://127.0.0.1:{replica.port} " in replica.log.read_text()
     assert (tmp_path / "gridctx.db").exists()
     with replica:
-        assert replica.say("Ada", id)[1] == "Thank you, Ada. Which order is it?"
+        assert replica.say("ada@example.com", id).text == "Which six digits did I mail you?"
 
 
-def test_a_wrong_setting_is_one_line():
+def test_a_wrong_setting_is_one_line(tmp_path):
     result = subprocess.run(
-        [sys.executable, "-m", "examples.refund"],
+        [sys.executable, "-m", "examples.refund", f"--ledger={tmp_path}/ledger.db"],
         cwd=ROOT,
         env=os.environ | {"GRIDCTX_TIMEOUT": "soon"},
         capture_output=True,

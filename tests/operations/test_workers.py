@@ -4,7 +4,7 @@ import pytest
 
 from examples.demo.replica import Replica
 from tests.cli.support import eventually
-from tests.operations.support import CONVERSATION, on_sqlite, reading
+from tests.operations.support import on_sqlite, reading
 
 GAUGE = "gridctx_oldest_unflushed_seconds"
 
@@ -21,15 +21,15 @@ def test_any_worker_serves_the_totals_of_all_even_of_the_dead(worker):
         return [reading(replica, f"gridctx_{name}") for name in ("commits_total", "commit_size_bytes_count")]
 
     with worker("a") as a, worker("b") as b, worker("idle") as idle:
-        for replica, text in zip([a, b, a, b, a], CONVERSATION, strict=False):
-            replica.say(text, "chat")
-        assert totals(a) == totals(b) == totals(idle) == [5, 5]
+        for replica in (a, b, a):
+            replica.say("Hello", "chat")  # two commits: the question, and the reply
+        assert totals(a) == totals(b) == totals(idle) == [6, 6]
 
         a.kill()
-        assert totals(b) == [5, 5]
+        assert totals(b) == [6, 6]
         a.start()
-        a.say(CONVERSATION[5], "chat")
-        assert totals(a) == totals(b) == totals(idle) == [6, 6]
+        a.say("Hello", "chat")
+        assert totals(a) == totals(b) == totals(idle) == [8, 8]
 
 
 def test_a_killed_workers_gauge_does_not_stick(worker):
