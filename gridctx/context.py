@@ -35,7 +35,7 @@ class _Part(Generic[T]):
 class ContextData:
     """The parts and the facts of a context. The parts are ordinary lists and dicts, to edit in any way."""
 
-    __slots__ = ("_is_turn", "_view")  # so that a misspelt part is an error, not a change that is never saved
+    __slots__ = ("__weakref__", "_is_turn", "_view")  # so that a misspelt part is an error, not a lost change
 
     messages = _Part[list[Any]]()
     slots = _Part[dict[Any, Any]]()
@@ -74,6 +74,11 @@ class ContextData:
     @property
     def updated_at(self) -> datetime | None:
         return to_datetime(self._view.state.updated_at) if self.version else None
+
+    @property
+    def key(self) -> str | None:
+        """The turn's idempotency key."""
+        return self._view.turn_key.given if isinstance(self._view, Turn) else None
 
     @property
     def repeated(self) -> bool:
@@ -118,12 +123,15 @@ class Context(ContextData):
 
     __slots__ = ()
 
-    async def save(self, *, durability: Durability | None = None, on_conflict: OnConflict | None = None) -> None:
+    async def save(
+        self, *, durability: Durability | None = None, on_conflict: OnConflict | None = None, diverge: bool = False
+    ) -> None:
         """Commit the changes so far, and go on. Once begun, the save goes through even if this is cancelled.
 
-        The arguments take the place of the turn's options for this one commit.
+        `durability` and `on_conflict` take the place of the turn's options for this one commit. With `diverge`, it is
+        the last save that a repeat under the turn's key shares with earlier attempts: all later ones are stored.
         """
-        await self._turn().save(durability=durability, on_conflict=on_conflict)
+        await self._turn().save(durability=durability, on_conflict=on_conflict, diverge=diverge)
 
     async def headers(self) -> dict[str, str]:
         """Save, and return the headers for one call to another service, which opens its turn with `caller=`."""

@@ -36,8 +36,10 @@ class SyncContext(ContextData):
         super().__init__(context._view, is_turn=context._is_turn)
         self._thread = thread
 
-    def save(self, *, durability: Durability | None = None, on_conflict: OnConflict | None = None) -> None:
-        self._thread.run(partial(self._turn().save, durability=durability, on_conflict=on_conflict))
+    def save(
+        self, *, durability: Durability | None = None, on_conflict: OnConflict | None = None, diverge: bool = False
+    ) -> None:
+        self._thread.run(partial(self._turn().save, durability=durability, on_conflict=on_conflict, diverge=diverge))
 
     def headers(self) -> dict[str, str]:
         return self._thread.run(self._turn().call_out)

@@ -1,6 +1,5 @@
 """The gateway, which the customer talks to. The middleware gives it a locked turn, and answers repeats for it."""
 
-import asyncio
 import json
 from collections.abc import AsyncIterator
 from functools import partial
@@ -27,15 +26,11 @@ async def chat(request: web.Request) -> web.Response:
 
 async def answer(flow: Flow, ctx: gridctx.Context, text: str) -> AsyncIterator[str]:
     """Yield each sentence as the flow says it, while the step runs on."""
-    said: asyncio.Queue[str | None] = asyncio.Queue()
-    step = asyncio.create_task(flow.step(ctx, text, emit=said.put_nowait))
-    step.add_done_callback(lambda _: said.put_nowait(None))
-    try:
-        while sentence := await said.get():
-            yield sentence
-    finally:
-        step.cancel()  # if the client has left, the step must not outlive its turn
-    ctx.messages.append({"role": "assistant", "content": step.result().text})
+    said = []
+    async for sentence in flow.stream(ctx, text):
+        said.append(sentence)
+        yield sentence
+    ctx.messages.append({"role": "assistant", "content": " ".join(said)})
 
 
 @turn_options(create=False)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from gridctx.context import ContextData
+from gridctx import Context, SyncContext
 from gridctx.dialog.steps import Step, plain, prompt_length, steps_from_end
 from gridctx.dialog.tokens import Counter, total
 
@@ -34,7 +34,7 @@ class Batch(NamedTuple):
     digest: str
 
 
-def summary_of(ctx: ContextData) -> RunningSummary | None:
+def summary_of(ctx: Context | SyncContext) -> RunningSummary | None:
     """Return the context's summary, unless it has none or that is void."""
     match ctx.state.get(KEY):
         case {"text": str(text), "covers": int(covers), "digest": str(digest)}:
@@ -50,7 +50,7 @@ def digest_of(messages: list[Any], covers: int) -> str:
 
 
 def next_batch(
-    ctx: ContextData, previous: RunningSummary | None, after_tokens: int, keep_tokens: int, count: Counter
+    ctx: Context | SyncContext, previous: RunningSummary | None, after_tokens: int, keep_tokens: int, count: Counter
 ) -> Batch | None:
     """Return the oldest messages that `previous` does not cover, if those it does not cover pass `after_tokens`."""
     start = prompt_length(ctx.messages)

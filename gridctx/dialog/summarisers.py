@@ -15,8 +15,8 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any
 
+from gridctx import Context, SyncContext
 from gridctx.blocking import run_blocking, settled
-from gridctx.context import ContextData
 from gridctx.dialog.summaries import KEY, Batch, RunningSummary, digest_of, next_batch, summary_of
 from gridctx.dialog.tokens import Counter, check_counter, check_tokens, estimate_tokens
 from gridctx.errors import GridctxError, InvalidError, LockedError, NotFoundError
@@ -57,7 +57,7 @@ class _Routine:
             cause = error if isinstance(error, GridctxError) else type(error).__name__
             log.warning("Could not summarise context %r: %s", id, cause)
 
-    def _has_work(self, ctx: ContextData) -> bool:
+    def _has_work(self, ctx: Context | SyncContext) -> bool:
         summary = summary_of(ctx)
         return (summary is None and KEY in ctx.state) or self._next_batch(ctx, summary) is not None
 
@@ -146,16 +146,16 @@ class SyncSummariser:
             thread.join()
 
 
-async def _read(store: Store | SyncStore, id: str) -> ContextData | None:
+async def _read(store: Store | SyncStore, id: str) -> Context | SyncContext | None:
     return await store.get(id) if isinstance(store, Store) else store.get(id)
 
 
-def _drop_void_summary(ctx: ContextData) -> None:
+def _drop_void_summary(ctx: Context | SyncContext) -> None:
     if summary_of(ctx) is None:
         ctx.state.pop(KEY, None)
 
 
-def _put_summary(read: ContextData, batch: Batch, text: str, ctx: ContextData) -> None:
+def _put_summary(read: Context | SyncContext, batch: Batch, text: str, ctx: Context | SyncContext) -> None:
     """Store it, unless the context has been made anew, the messages edited, or another summary stored since `read`."""
     if (
         ctx.created_at == read.created_at

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
-from gridctx.context import ContextData
+from gridctx import Context, SyncContext
 from gridctx.dialog.steps import Step, is_system, plain, prompt_length, steps_from_end
 from gridctx.dialog.summaries import summary_of
 from gridctx.dialog.tokens import Counter, check_counter, check_tokens, estimate_tokens, total
@@ -16,14 +16,14 @@ _SUMMARY_HEADING = "Summary of the conversation so far:\n\n"
 _OPENING = "(The user has not spoken yet.)"
 
 
-def window(ctx: ContextData, max_tokens: int = 4000, *, count: Counter = estimate_tokens) -> list[Any]:
+def window(ctx: Context | SyncContext, max_tokens: int = 4000, *, count: Counter = estimate_tokens) -> list[Any]:
     """Return copies of the system prompt, the running summary, and the newest whole turns that fit in `max_tokens`.
 
     A tool call is never parted from its results. Of a newest turn that does not fit, it has the user's message and
     the newest steps. The system prompt, that message and the last step are there even if they pass `max_tokens`.
     `count(message)` gives the tokens of one message.
     """
-    if not isinstance(ctx, ContextData):
+    if not isinstance(ctx, Context | SyncContext):
         raise InvalidError(f"window takes a context, not {type(ctx).__qualname__}")
     check_tokens(max_tokens, "max_tokens", 1)
     check_counter(count)

@@ -17,9 +17,13 @@ from gridctx.turns.replica import Replica, absent, gone
 from gridctx.turns.runtime import MICROSECONDS
 from gridctx.turns.terms import Terms, Tries
 from gridctx.turns.write import Landed, Write
+from gridctx.values.copy import Copier
 from gridctx.values.merge import merge
 from gridctx.values.ops import Document
 from gridctx.values.workspace import Capture, Workspace
+
+_OWN_SAVES = 1 << 16
+"""After it has diverged, a turn numbers its saves from a random place above this, apart from other attempts'."""
 
 Prepared = tuple[Write, Capture | None]
 
@@ -58,11 +62,12 @@ class Branch(View):
         self._seen, self.turn_key = opened.seen, opened.turn_key
         self._saves = 0
         self._has_committed = False
+        self._dropped: list[Any] = []  # the messages of the last save that an earlier attempt's has stood in for
         self._unsettled: Prepared | None = None  # a save whose outcome is unknown
         self._broken: GridctxError | None = None
         self._time_spent = self._time_waited = 0.0
 
-    async def _save(self, options: TurnOptions | None = None) -> None:
+    async def _save(self, options: TurnOptions | None = None, *, diverges: bool = False) -> None:
         await self._settle()
         usual, self._options = self._options, options or self._options
         try:
@@ -73,10 +78,17 @@ class Branch(View):
         finally:
             self._options = usual
         self._saves += 1
+        if diverges and self.turn_key.given and self._saves < _OWN_SAVES:
+            self._saves = _OWN_SAVES + int.from_bytes(self._replica.runtime.random(3)) // 2
 
     async def _call_out(self) -> dict[str, str]:
+        """A repeat's model may ask for another call than the first attempt's did. Its result must find it stored."""
         self._calls.made += 1
-        await self._save()
+        self._dropped = []
+        await self._save(diverges=True)
+        if self._dropped and not self.finished_before:
+            self.workspace.get("messages").extend(Copier().thaw(self._dropped))
+            await self._save()
         await self._settle()
         return self._calls.headers(self.key, self.turn_key.hash, self.state, self._lock)
 
@@ -167,7 +179,9 @@ class Branch(View):
         else:
             self.workspace.mark_saved(capture, capture.document)
             # If an earlier attempt's commit stands in for ours, dropping ours is no other writer's change.
-            self._move(capture, landed.head, landed.state, landed.state.document, wins=not write.made(landed.commit))
+            if is_dropped := not write.made(landed.commit):
+                self._dropped = write.messages_lacking_in(landed.commit)
+            self._move(capture, landed.head, landed.state, landed.state.document, wins=is_dropped)
         return landed.commit
 
     async def _settle(self) -> None:

@@ -63,10 +63,10 @@ class Turn(Branch):
         turn._time_spent, turn._time_waited = replica.time() - started, opening.waited
         return turn
 
-    async def save(self, **options: Any) -> None:
+    async def save(self, *, diverge: bool = False, **options: Any) -> None:
         """Those `options` that are not None hold for this one save."""
         given = {name: value for name, value in options.items() if value is not None}
-        await self._shielded(lambda: self._save(read_options(given, self._options)))
+        await self._shielded(lambda: self._save(read_options(given, self._options), diverges=diverge))
 
     async def call_out(self) -> dict[str, str]:
         """Save, and return the headers for one call to another service."""

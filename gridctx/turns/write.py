@@ -25,8 +25,9 @@ from gridctx.turns.terms import StaleError, Terms, Tries
 from gridctx.turns.writer import Round, Sending
 from gridctx.upkeep.flusher import BacklogError
 from gridctx.upkeep.reconcile import Kept
+from gridctx.values.codec import same
 from gridctx.values.diff import diff
-from gridctx.values.ops import EMPTY, Document, Op, growth
+from gridctx.values.ops import EMPTY, Document, Op, appended_messages, growth
 
 
 class _DeletedError(GridctxError):
@@ -165,6 +166,11 @@ class Write:
     def made(self, commit: Commit) -> bool:
         """Say whether a commit that was found under the key is this call's own."""
         return commit.id == self._id and self._tries.draft_of(commit) is not None
+
+    def messages_lacking_in(self, commit: Commit) -> list[Any]:
+        """Return the draft's new messages that are not among those of a commit which stands in for it."""
+        stored = appended_messages(commit.ops)
+        return [ours for ours in appended_messages(self._draft.ops) if not any(same(ours, other) for other in stored)]
 
     async def _land(self, sending: Sending) -> tuple[Landed, Seen]:
         replica, key, terms, tries = self._replica, self._key, self._terms, self._tries

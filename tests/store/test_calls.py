@@ -175,6 +175,27 @@ async def test_one_save_can_have_options_of_its_own(world):
     assert ((await a.get("chat")).slots, (await world.cold("chat")).version) == ({"step": "ours"}, 1)
 
 
+@in_world
+async def test_a_repeat_that_makes_other_calls_stores_them_and_its_question_once(world):
+    a = await world.node()
+
+    async def turn(name, fails):
+        async with a.open("chat", key="click", lock=True) as ctx:
+            ctx.messages.append("question")
+            for call in (f"{name}1", f"{name}2"):
+                ctx.messages.append(f"call {call}")
+                await serve(a, await ctx.headers(), f"result {call}")
+                await ctx.refresh()
+            if fails:
+                raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        await turn("a", fails=True)
+    await turn("b", fails=False)
+    calls = [f"{kind} {call}" for call in ("a1", "a2", "b1", "b2") for kind in ("call", "result")]
+    assert (await a.get("chat")).messages == ["question", *calls]
+
+
 async def attempt(store, seconds, calls):
     async with store.open("chat", key="click", lock=True) as ctx:
         if not ctx.repeated:

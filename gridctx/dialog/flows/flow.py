@@ -1,7 +1,8 @@
 """The flow, as an application sees it."""
 
+import asyncio
 import inspect
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from typing import Any, overload
 
 from gridctx import Context, SyncContext
@@ -57,6 +58,20 @@ class Flow:
         if self._is_async or inspect.iscoroutinefunction(emit):  # found out later, it could strand a claim
             raise self._chart.error("a SyncContext needs plain functions, and this step has an async one")
         return run_blocking(self._step(ctx, text, emit))
+
+    async def stream(self, ctx: Context, text: Any = None) -> AsyncIterator[str]:
+        """As `step`, but yield each text as soon as it is said. Closing the iterator cancels the step."""
+        if not isinstance(ctx, Context):
+            raise self._chart.error("stream takes the context of an async turn; otherwise use `step` with `emit`")
+        said: asyncio.Queue[str | None] = asyncio.Queue()
+        step = asyncio.create_task(self._step(ctx, text, said.put_nowait))
+        step.add_done_callback(lambda _: said.put_nowait(None))
+        try:
+            while sentence := await said.get():
+                yield sentence
+        finally:
+            step.cancel()  # it must not outlive its turn
+        step.result()
 
     def to_mermaid(self) -> str:
         """Return the source of a Mermaid flowchart."""

@@ -56,7 +56,7 @@ class Walk:
         was_cut_short = self._undo.open_step() == attempt.step_id
         is_spent = attempt.is_repeat() and not was_cut_short
         if was_cut_short or is_spent:
-            await attempt.part_from_earlier_ones()
+            await settled(self._ctx.save(diverge=True))
             self._read()
             is_spent = self._undo.open_step() != attempt.step_id
         attempt.note()
