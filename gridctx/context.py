@@ -87,7 +87,7 @@ class ContextData:
 
     @property
     def result(self) -> Any:
-        """What a turn with a `key` leaves for its repeats, such as its reply. It is stored as the turn ends."""
+        """What a turn with a `key` leaves for its repeats, such as its reply. Its first and last commits store it."""
         return Copier().thaw(self._view.result) if isinstance(self._view, Turn) else None
 
     @result.setter

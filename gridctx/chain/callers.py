@@ -1,7 +1,7 @@
 """What one service tells the next about a context, as headers.
 
     X-Context-ID: chat-42
-    X-Context-Segment: 9c1e04ab.2.1;tip=0-17-…;commit=…;lock=…
+    X-Context-Segment: 9c1e04ab.2.1;tip=0-17-…;commit=…;lock=…;fence=…
     traceparent: 00-…-…-01
 
 Anyone can send these, so they grant nothing by themselves: a lock is joined only by a turn that may open the context
@@ -31,6 +31,8 @@ class Segment(NamedTuple):
     commit: bytes
     """The id of the chain's newest commit, by which it can be found if a rescue has moved it."""
     lock: bytes
+    fence: bytes
+    """As it was when the lock was taken."""
 
 
 class Trace(NamedTuple):
@@ -62,10 +64,11 @@ class Caller(NamedTuple):
     def headers(self) -> dict[str, str]:
         assert self.id
         assert self.segment
-        name, (version, generation, tip), commit, lock = self.segment
+        name, (version, generation, tip), commit, lock, fence = self.segment
         if name.count(".") > _DEEPEST:
             raise TooLargeError(f"a call chain can be {_DEEPEST} calls deep; is a service calling itself?")
         fields = {"tip": show_tip(generation or 0, version, tip or b""), "commit": commit.hex(), "lock": lock.hex()}
+        fields["fence"] = fence.hex()
         headers = {_ID: self.id, _SEGMENT: name + "".join(f";{field}={text}" for field, text in fields.items() if text)}
         if trace := self.trace:
             headers[_TRACE] = f"00-{trace.id.hex()}-{trace.span.hex()}-{trace.flags:02x}"
@@ -82,9 +85,9 @@ def _read_segment(text: str) -> Segment:
     fields = dict(field.partition("=")[::2] for field in rest)  # a later version may add others
     try:
         tip = parse_place(fields["tip"], "tip")
-        commit, lock = bytes.fromhex(fields.get("commit", "")), bytes.fromhex(fields.get("lock", ""))
-        if len(text) <= _LONGEST and _NAME.fullmatch(name) and len(commit) in (0, ID_SIZE) and len(lock) <= 32:
-            return Segment(name, tip, commit, lock)
+        commit, lock, fence = (bytes.fromhex(fields.get(field, "")) for field in ("commit", "lock", "fence"))
+        if len(text) <= _LONGEST and _NAME.fullmatch(name) and len(commit) in (0, ID_SIZE):
+            return Segment(name, tip, commit, lock, fence)
     except (KeyError, ValueError, InvalidError):
         pass
     raise InvalidError(f"{_SEGMENT} is malformed; pass it on as `ctx.headers()` gave it")

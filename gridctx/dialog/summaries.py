@@ -15,7 +15,7 @@ from gridctx import Context, SyncContext
 from gridctx.dialog.steps import Step, plain, prompt_length, steps_from_end
 from gridctx.dialog.tokens import Counter, total
 
-KEY = "gridctx.summary"
+SUMMARY_KEY = "gridctx.summary"
 
 
 class RunningSummary(NamedTuple):
@@ -36,7 +36,7 @@ class Batch(NamedTuple):
 
 def summary_of(ctx: Context | SyncContext) -> RunningSummary | None:
     """Return the context's summary, unless it has none or that is void."""
-    match ctx.state.get(KEY):
+    match ctx.state.get(SUMMARY_KEY):
         case {"text": str(text), "covers": int(covers), "digest": str(digest)}:
             if covers > 0 and digest == digest_of(ctx.messages, covers):
                 return RunningSummary(text, covers, digest)

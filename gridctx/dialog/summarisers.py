@@ -17,7 +17,7 @@ from typing import Any
 
 from gridctx import Context, SyncContext
 from gridctx.blocking import run_blocking, settled
-from gridctx.dialog.summaries import KEY, Batch, RunningSummary, digest_of, next_batch, summary_of
+from gridctx.dialog.summaries import SUMMARY_KEY, Batch, RunningSummary, digest_of, next_batch, summary_of
 from gridctx.dialog.tokens import Counter, check_counter, check_tokens, estimate_tokens
 from gridctx.errors import GridctxError, InvalidError, LockedError, NotFoundError
 from gridctx.store import Store
@@ -46,9 +46,9 @@ class _Routine:
             if (ctx := await _read(store, id)) and self._has_work(ctx):
                 async with AsyncExitStack() as stack:
                     if isinstance(store, Store):
-                        await stack.enter_async_context(store.namespace(KEY).open(id, lock=True, lock_wait=0))
+                        await stack.enter_async_context(store.namespace(SUMMARY_KEY).open(id, lock=True, lock_wait=0))
                     else:
-                        stack.enter_context(store.namespace(KEY).open(id, lock=True, lock_wait=0))
+                        stack.enter_context(store.namespace(SUMMARY_KEY).open(id, lock=True, lock_wait=0))
                     await self._catch_up(store, id)
         except (LockedError, NotFoundError):
             return  # another replica is at it, or the context has been deleted
@@ -59,13 +59,13 @@ class _Routine:
 
     def _has_work(self, ctx: Context | SyncContext) -> bool:
         summary = summary_of(ctx)
-        return (summary is None and KEY in ctx.state) or self._next_batch(ctx, summary) is not None
+        return (summary is None and SUMMARY_KEY in ctx.state) or self._next_batch(ctx, summary) is not None
 
     async def _catch_up(self, store: Store | SyncStore, id: str) -> None:
         # Read again under the lock. Otherwise:  A and B find a summary due;  A makes it and lets go;  B makes it too.
         while ctx := await _read(store, id):
             previous = summary_of(ctx)
-            if previous is None and KEY in ctx.state:
+            if previous is None and SUMMARY_KEY in ctx.state:
                 await settled(store.update(id, _drop_void_summary, create=False))
             if (batch := self._next_batch(ctx, previous)) is None:
                 return
@@ -152,7 +152,7 @@ async def _read(store: Store | SyncStore, id: str) -> Context | SyncContext | No
 
 def _drop_void_summary(ctx: Context | SyncContext) -> None:
     if summary_of(ctx) is None:
-        ctx.state.pop(KEY, None)
+        ctx.state.pop(SUMMARY_KEY, None)
 
 
 def _put_summary(read: Context | SyncContext, batch: Batch, text: str, ctx: Context | SyncContext) -> None:
@@ -162,4 +162,4 @@ def _put_summary(read: Context | SyncContext, batch: Batch, text: str, ctx: Cont
         and digest_of(ctx.messages, batch.covers) == batch.digest
         and summary_of(ctx) == batch.previous
     ):
-        ctx.state[KEY] = RunningSummary(text, batch.covers, batch.digest)._asdict()
+        ctx.state[SUMMARY_KEY] = RunningSummary(text, batch.covers, batch.digest)._asdict()

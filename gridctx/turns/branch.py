@@ -54,8 +54,8 @@ class Branch(View):
         super().__init__(key, opened.head, opened.state)
         self.owner = owner
         self.finished_before = opened.finished
-        self.result = opened.finished.meta.get("result") if opened.finished else None
-        """Frozen. It goes into the last commit of a turn with a key."""
+        self.result = opened.result
+        """Frozen. It goes into the first and the last commit of a turn with a key."""
         self.last_tries = Tries()
         self._calls = Calls(key, options.caller, trace)
         self._replica, self._options, self._lock = replica, options, lock
@@ -117,13 +117,13 @@ class Branch(View):
         if is_first and (ttl := options.ttl) is not None:
             meta["ttl"] = None if ttl == math.inf else int(ttl * MICROSECONDS)
         calls.record(meta)
-        has_result = self.result is not None and not save and options.key and not self.finished_before
+        has_result = self.result is not None and (is_first or not save) and options.key and not self.finished_before
         if has_result:
             meta.setdefault("result", self.result)
         if not (
             draft.ops
             or must_create
-            or has_result
+            or (has_result and not save)
             or (calls.made and not head.version)  # or the callee would create it, without its owner
             or (head.version and meta.get("ttl", head.ttl) != head.ttl)
             or (not save and not is_first and (self.turn_key.remembered or calls.is_in_chain))  # to record its end

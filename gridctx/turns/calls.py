@@ -33,9 +33,10 @@ class Calls:
 
     def headers(self, key: str, turn_hash: bytes, state: State, lock: Lock | None) -> dict[str, str]:
         """Of the call just counted. A turn without the lock hands on its caller's, for a callee that needs it."""
-        token = lock.token if lock else self._segment.lock if self._segment else b""
+        theirs = self._segment
+        token, fence = (lock.token, lock.fence) if lock else (theirs.lock, theirs.fence) if theirs else (b"", b"")
         tip = Place(state.version, state.generation, state.tip)
-        segment = Segment(f"{self.name(turn_hash)}.{self.made}", tip, self.newest_commit, token)
+        segment = Segment(f"{self.name(turn_hash)}.{self.made}", tip, self.newest_commit, token, fence)
         return Caller(split_key(key)[1], segment, self._trace).headers()
 
 

@@ -7,13 +7,16 @@ The expiry only decides when another turn may take over. Safety comes from the f
 The head remembers the newest locked commit, so A sees that it is neither its own nor the one from before.
 
 A callee that is sent the token joins the lock: it commits under that token, and leaves renewal and release to the
-caller. If it outlives the caller's turn, the same fence decides whether it may still commit.
+caller. If it outlives the caller's turn, the same fence decides whether it may still commit. It goes by the caller's
+fence, not by the one that it finds, or its commit could hide another's:
+
+    the grid splits;  B takes the lock there and commits;  the merged head has A's lock;  A's callee commits.
 """
 
 import asyncio
 from contextlib import suppress
 
-from gridctx.chain.commit import hash_key
+from gridctx.chain.callers import Segment
 from gridctx.chain.head import Head, Hold
 from gridctx.errors import GridctxError
 from gridctx.turns.loader import Seen
@@ -22,14 +25,15 @@ from gridctx.turns.runtime import MICROSECONDS
 
 
 class Lock:
-    def __init__(self, replica: Replica, key: str, idempotency_key: str | None, callers_token: bytes) -> None:
-        self._mark = hash_key(idempotency_key) if idempotency_key else b""
+    def __init__(self, replica: Replica, key: str, mark: bytes, caller: Segment | None) -> None:
+        """`mark` is the hash of the turn's key, if it has one."""
+        self._mark = mark
         self.token = self._mark + replica.runtime.nonce()
-        self._callers_token = callers_token
+        self._caller = caller
         self._is_joined = False
         self._replica = replica
         self._key = key
-        self._fence = b""
+        self.fence = b""
         self._renewal: asyncio.TimerHandle | None = None
 
     async def try_take(self, seen: Seen) -> Seen | None:
@@ -42,15 +46,16 @@ class Lock:
             return self._extend(head)
 
         if (hold := seen.head.lock) and hold.until > self._replica.runtime.now():
-            if hold.token == self._callers_token:
-                self.token, self._fence, self._is_joined = hold.token, seen.head.fence, True
+            caller = self._caller
+            if caller and hold.token == caller.lock and _is_unbroken(seen.head, caller.lock, caller.fence):
+                self.token, self.fence, self._is_joined = caller.lock, caller.fence, True
                 return seen
             if hold.token != self.token:
                 return None
         seen = await self._replica.writer.change(self._key, take, seen)
         if not self._is_in(seen.head):
             return None
-        self._fence = seen.head.fence
+        self.fence = seen.head.fence
         self._renew_later()
         return seen
 
@@ -59,9 +64,7 @@ class Lock:
 
     def is_kept(self, head: Head) -> bool:
         """Say whether no other turn has had the lock, in any way that left a trace, since it was taken."""
-        return (head.lock is None or self._is_in(head)) and (
-            head.fence == self._fence or head.fence.startswith(self.token)
-        )
+        return (head.lock is None or self._is_in(head)) and _is_unbroken(head, self.token, self.fence)
 
     def removed_from(self, head: Head) -> Head:
         self._stop_renewing()
@@ -109,3 +112,7 @@ class Lock:
 
         with suppress(GridctxError):
             await self._replica.patiently(self._key, lambda: self._replica.writer.change(self._key, renew))
+
+
+def _is_unbroken(head: Head, token: bytes, fence: bytes) -> bool:
+    return head.fence == fence or head.fence.startswith(token)

@@ -1,7 +1,7 @@
 """The start of a turn: read the head, take the lock, and check what the caller asked for."""
 
 import asyncio
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gridctx.chain.callers import Segment
 from gridctx.chain.commit import KEY_SIZE, Commit
@@ -14,7 +14,7 @@ from gridctx.turns.calls import segment_for
 from gridctx.turns.loader import Seen
 from gridctx.turns.lock import Lock
 from gridctx.turns.replica import Replica, absent, gone
-from gridctx.turns.turn_key import TurnKey
+from gridctx.turns.turn_key import TurnKey, hash_in_chain
 
 _LONGEST_LOCK_POLL = 0.02
 _REPEAT_POLL = 0.1
@@ -28,6 +28,8 @@ class Opened(NamedTuple):
     turn_key: TurnKey
     finished: Commit | None
     """The commit that finished an earlier turn under the same key."""
+    result: Any
+    """That commit's; or, if the turn did not finish, that of its first commit."""
 
 
 class Opening:
@@ -36,7 +38,8 @@ class Opening:
     def __init__(self, replica: Replica, key: str, owner: str | None, options: TurnOptions) -> None:
         self._replica, self._key, self._owner, self._options = replica, key, owner, options
         self._segment = segment = options.caller and segment_for(key, options.caller)
-        self.lock = Lock(replica, key, options.key, segment.lock if segment else b"") if options.lock else None
+        self._key_hash = hash_in_chain(options.key, segment, replica.settings.service) if options.key else b""
+        self.lock = Lock(replica, key, self._key_hash, segment) if options.lock else None
         self.waited = 0.0
         """For the lock."""
         self._started = replica.time()
@@ -67,16 +70,21 @@ class Opening:
             state = await replica.state(key, seen) if seen and (reads or given) else State.empty(head.generation)
             if given is None:
                 turn_key = tuple.__new__(TurnKey, (replica.runtime.random(KEY_SIZE), head.sealed, None, False))
-                return tuple.__new__(Opened, (seen, head, state, turn_key, None))
-            turn_key = TurnKey.given_as(given, head, state)
+                return tuple.__new__(Opened, (seen, head, state, turn_key, None, None))
+            turn_key = TurnKey.given_as(given, self._key_hash, head, state)
             reader = replica.reader(key, seen or Seen(b"", head))
             version = await reader.version_of(turn_key.finishing_id, turn_key.floor)
-            if version is None:  # a repeat of a finished turn stores nothing, so only it can do without the lock
-                return self._refuse_or_wait(head) if is_locked_out else Opened(seen, head, state, turn_key, None)
+            if version is None:
+                if is_locked_out:  # only a repeat of a finished turn, which stores nothing, can do without the lock
+                    return self._refuse_or_wait(head)
+                before = state.keys.get(turn_key.hash)
+                result = None if before is None else (await reader.entry(before + 1)).decode().meta.get("result")
+                return Opened(seen, head, state, turn_key, None, result)
             entry = await reader.entry(version)
             # To say "done" is to acknowledge it, and its writer may die before it is flushed.
             if await replica.is_archived(key, head, version, entry.tip):
-                return Opened(seen, head, state, turn_key, entry.decode())
+                finished = entry.decode()
+                return Opened(seen, head, state, turn_key, finished, finished.meta.get("result"))
 
     async def _enter(self) -> tuple[Seen | None, bool]:
         """Return the head, and whether the lock was wanted and could not be had in `lock_wait`."""

@@ -8,12 +8,18 @@ not remembered, so it carries the version from which its commits have to be look
 import re
 from typing import NamedTuple
 
+from gridctx.chain.callers import Segment
 from gridctx.chain.commit import KEY_SIZE, hash_key, keyed_id
 from gridctx.chain.head import Head
 from gridctx.chain.state import State
 from gridctx.errors import OutcomeUnknownError
 
 _MADE_UP = re.compile(rf"gridctx-([0-9a-f]{{{2 * KEY_SIZE}}})-([0-9]{{1,18}})")
+
+
+def hash_in_chain(key: str, caller: Segment | None, service: str) -> bytes:
+    """Gateways forward their clients' keys. Under one hash, a callee's last commit would pass for its caller's."""
+    return hash_key(f"{caller.name.count('.')}\0{service}\0{key}" if caller else key)
 
 
 class TurnKey(NamedTuple):
@@ -25,10 +31,9 @@ class TurnKey(NamedTuple):
     remembered: bool = False
 
     @classmethod
-    def given_as(cls, key: str, head: Head, state: State) -> "TurnKey":
+    def given_as(cls, key: str, digest: bytes, head: Head, state: State) -> "TurnKey":
         if match := _MADE_UP.fullmatch(key):
             return cls(bytes.fromhex(match[1]), min(int(match[2]), head.sealed), key)
-        digest = hash_key(key)
         return cls(digest, min(state.keys.get(digest, head.sealed), head.sealed), key, remembered=True)
 
     def unknown(self, cause: Exception) -> OutcomeUnknownError:

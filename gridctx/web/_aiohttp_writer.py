@@ -65,8 +65,9 @@ class WatchedWriter:
     async def _on_headers(self, status_line: str, headers: CIMultiDict[str]) -> None:
         exchange, writer = self._exchange, vars(self._request.writer)
         if exchange.is_open:
-            # The writer compresses after we have seen the chunks.
-            seen = [pair for pair in headers.items() if not (writer.get("_compress") and pair[0] == "Content-Encoding")]
+            # A repeat gets these anew: `on_response_prepare` adds CORS, and the writer compresses what we have seen.
+            anew = ("access-control-", "content-encoding") if writer.get("_compress") else ("access-control-",)
+            seen = [pair for pair in headers.items() if not pair[0].lower().startswith(anew)]
             exchange.describe(int(status_line.split()[1]), seen)
             try:
                 if not self._is_deferred:

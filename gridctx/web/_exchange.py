@@ -18,7 +18,7 @@ from typing import Any, Unpack, cast
 from gridctx import Context, GridctxError, InvalidError, NotFoundError, Options, Store, SyncContext, SyncStore
 from gridctx.blocking import settled
 from gridctx.web import _repeats
-from gridctx.web._http import ID, SAFE_METHODS, SEGMENT, TRACE, Reply, Request, one_token, problem, refusal
+from gridctx.web._http import ID, KEY, SAFE_METHODS, SEGMENT, TRACE, Reply, Request, one_token, problem, refusal
 
 _PATIENCE = 120.0
 
@@ -46,6 +46,7 @@ class Exchange:
         self._status = 200
         self._remaining: int | None = None
         self._recording: _repeats.Recording | None = None
+        self._fingerprint: dict[str, bytes] = {}
         self._client_left: float | None = None
 
     @property
@@ -65,23 +66,15 @@ class Exchange:
                 raise TypeError(f"the middleware's `owner` must return text or None, not {type(user).__qualname__}")
             self.store = self.store.as_owner(user)
         options: Options = {"lock": request.method not in SAFE_METHODS, **self.options, **self._for_route}
+        if request.is_socket:
+            options["lock"] = False  # each message's turn takes it
         if self._id is None and options.get("create") is False:
             raise NotFoundError(f"this route needs an existing context, and the request has no {ID}")
         if caller := {name: ",".join(values) for name in (SEGMENT, TRACE) if (values := request.header(name))}:
             options["caller"] = caller | {ID: self._id} if self._id else caller
         if self.key:
-            options["key"] = _repeats.turn_key(self.key)
-            self._id = self._id or _repeats.first_id(self.key, user)
-
-        if isinstance(self.store, Store):
-            self.context = await self._turn.enter_async_context(self.store.open(self._id, **options))
-        else:
-            self.context = self._turn.enter_context(self.store.open(self._id, **options))
-        self.is_open = self._has_context = True
-        if self.context.repeated:
-            await self._close()
-            return await _repeats.answer_repeat(request, self.context.result)
-        running.set(self)
+            return await self._open_once(self.key, user, options)
+        await self._begin(options)
         return None
 
     def describe(self, status: int, headers: Collection[tuple[str, str]]) -> bool:
@@ -116,7 +109,7 @@ class Exchange:
             await self.abandon(ErrorStatus())
         elif self.is_open:
             if self.key and (recording := recording or self._recording):
-                self.context.result = await recording.result(self._request)
+                self.context.result = self._fingerprint | recording.result()
             await self._close()
 
     async def abandon(self, error: BaseException) -> None:
@@ -145,6 +138,35 @@ class Exchange:
             return 0
         self._client_left = self._client_left or time.monotonic()
         return max(self._client_left + _PATIENCE - time.monotonic(), 0)
+
+    async def _open_once(self, given: str, user: str | None, options: Options) -> Reply | None:
+        options["key"] = key = _repeats.turn_key(given, self._request)
+        self._id = self._id or _repeats.first_id(given, user)
+        self._fingerprint = {"request": await _repeats.fingerprint(self._request)}
+        if options["lock"] and self._request.header(SEGMENT):
+            guards = self.store.namespace("gridctx.repeats")
+            self.is_open = True
+            await self._enter(guards.open(_repeats.guard_id(self._id, key, user), lock=True, key=key))
+        await self._begin(options)
+        earlier = self.context.result
+        if earlier is not None and earlier["request"] != self._fingerprint["request"]:
+            await self.abandon(ErrorStatus())
+            return refusal(422, "KeyReused", f"this {KEY} was used for a different request")
+        if self.context.repeated:
+            await self._close()
+            return _repeats.answer_repeat(earlier)
+        self.context.result = self._fingerprint  # for the first save, in case there is never a last
+        return None
+
+    async def _begin(self, options: Options) -> None:
+        self.context = await self._enter(self.store.open(self._id, **options))
+        self.is_open = self._has_context = True
+        running.set(self)
+
+    async def _enter(self, turn: Any) -> Any:
+        if isinstance(self.store, Store):
+            return await self._turn.enter_async_context(turn)
+        return self._turn.enter_context(turn)
 
     async def _close(self) -> None:
         self.is_open = False

@@ -25,8 +25,9 @@ class Request(NamedTuple):
     query: str
     header: Callable[[str], Sequence[str]]
     """Returns all of a header's values."""
-    read_body: Callable[[], Awaitable[bytes] | bytes]
-    """Called only if `has_comparable_body`. It returns less than the whole if that is no longer to be had."""
+    peek_at_body: Callable[[], Awaitable[bytes] | bytes]
+    """Returns a body of known length, and leaves it for the handler to read."""
+    is_socket: bool = False
 
     @property
     def is_preflight(self) -> bool:

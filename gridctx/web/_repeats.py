@@ -8,23 +8,29 @@ from typing import Any
 
 from gridctx import InvalidError
 from gridctx.blocking import settled
-from gridctx.web._http import ID, KEY, SAFE_METHODS, Reply, Request, one_token, refusal
+from gridctx.web._http import ID, KEY, SAFE_METHODS, SEGMENT, Reply, Request, one_token, refusal
 
 LARGEST_BODY = 1 << 20
 _UNGUESSABLE = 32  # characters, as in a UUID
-# Of one connection, one moment or one origin; and cookies, which are secrets.
-_NOT_KEPT = re.compile(
-    r"connection|content-length|date|keep-alive|server|transfer-encoding|x-context-id|access-control-.*|set-cookie"
-)
+# Of one connection or one moment; and cookies, which are secrets.
+_NOT_KEPT = re.compile(r"connection|content-length|date|keep-alive|server|transfer-encoding|x-context-id|set-cookie")
 
 
 def read_key(request: Request) -> str | None:
     return None if request.method in SAFE_METHODS else one_token(KEY, request.header(KEY))
 
 
-def turn_key(key: str) -> str:
-    """Clients choose their keys, so those are kept apart from the application's own."""
-    return "http-" + _digest(key).hex()
+def turn_key(key: str, request: Request) -> str:
+    """Clients choose their keys, so those are kept apart from the application's own.
+
+    A gateway may forward one key with each of its calls, and those to different paths are different requests.
+    """
+    return "http-" + (_digest(key, request.path) if request.header(SEGMENT) else _digest(key)).hex()
+
+
+def guard_id(id: str, key: str, user: str | None) -> str:
+    """Name the empty context whose lock keeps apart attempts that both join their caller's."""
+    return _digest(id, key, user).hex()
 
 
 def first_id(key: str, user: str | None) -> str:
@@ -34,9 +40,12 @@ def first_id(key: str, user: str | None) -> str:
     return _digest("id", user, key).hex()
 
 
-def has_comparable_body(request: Request) -> bool:
-    """A multipart body has a new boundary each time that it is sent."""
-    return 0 < _length(request) <= LARGEST_BODY and "multipart/" not in "".join(request.header("Content-Type")).lower()
+async def fingerprint(request: Request) -> bytes:
+    """It leaves out a multipart body, which has a new boundary each time, and one that is or may be large."""
+    is_multipart = "multipart/" in "".join(request.header("Content-Type")).lower()
+    is_compared = 0 < _length(request) <= LARGEST_BODY and not (is_multipart or request.header("Content-Encoding"))
+    body = await settled(request.peek_at_body()) if is_compared else b""
+    return _digest(request.method, request.path, request.query, sha256(body).hexdigest())
 
 
 class Recording:
@@ -56,26 +65,17 @@ class Recording:
         else:
             self.body += chunk
 
-    async def result(self, request: Request) -> dict[str, Any]:
+    def result(self) -> dict[str, Any]:
         body = None if self.body is None else bytes(self.body)
-        return {"request": await _fingerprint(request), "status": self._status, "headers": self._headers, "body": body}
+        return {"status": self._status, "headers": self._headers, "body": body}
 
 
-async def answer_repeat(request: Request, result: dict[str, Any]) -> Reply:
-    pairs = zip(result["request"], await _fingerprint(request), strict=True)
-    if any(first and now and first != now for first, now in pairs):
-        return refusal(422, "KeyReused", f"this {KEY} was used for a different request")
+def answer_repeat(result: dict[str, Any]) -> Reply:
     if result["body"] is None:
         return refusal(
             409, "AlreadyDone", f"the first response was a file or over {LARGEST_BODY} bytes, and is not kept"
         )
     return Reply(result["body"], result["status"], result["headers"] | {"Idempotent-Replayed": "true"})
-
-
-async def _fingerprint(request: Request) -> list[bytes | None]:
-    body = await settled(request.read_body()) if has_comparable_body(request) else b""
-    is_whole = body and len(body) == _length(request)
-    return [_digest(request.method, request.path, request.query), sha256(body).digest()[:16] if is_whole else None]
 
 
 def _length(request: Request) -> int:

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import inspect
 import logging
+import warnings
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from typing import Any, TypeVar, Unpack, cast
 
@@ -146,19 +147,21 @@ def _log_unseen(task: "asyncio.Task[Any]") -> None:
 
 
 def _plain(request: web.Request) -> Request:
+    is_socket = request.method == "GET" and request.headers.get("Upgrade", "").lower() == "websocket"
+
     def header(name: str) -> Sequence[str]:
-        if values := request.headers.getall(name, ()):
-            return values
-        is_socket = name == ID and request.headers.get("Upgrade", "").lower() == "websocket"
-        return request.query.getall(ID_PARAMETER, ()) if is_socket else ()
+        values = request.headers.getall(name, ())
+        return request.query.getall(ID_PARAMETER, ()) if is_socket and name == ID and not values else values
 
-    async def read_body() -> bytes:
-        try:
-            return await request.read()  # from its cache, unless the handler has taken it as a stream
-        except (ConnectionError, web.HTTPException):
-            return b""
+    async def peek_at_body() -> bytes:
+        if request.content.at_eof():  # an outer middleware has read it
+            return await request.read()
+        body = await request.content.read()  # `request.read` would take it from a handler that wants the stream
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            request.content.unread_data(body)
+        return body
 
-    return Request(request.method, request.path, request.query_string, header, read_body)
+    return Request(request.method, request.path, request.query_string, header, peek_at_body, is_socket)
 
 
 def _respond(reply: Reply) -> web.Response:

@@ -16,7 +16,6 @@ except ImportError as error:
 from gridctx import Context, GridctxError, InvalidError, Options, Store, current
 from gridctx.web._exchange import Exchange, running
 from gridctx.web._http import ID, ID_PARAMETER, Reply, Request
-from gridctx.web._repeats import has_comparable_body
 from gridctx.web._routes import Routes, check_options
 
 __all__ = ["ContextMiddleware", "context"]
@@ -75,25 +74,22 @@ class _Incoming:
     def __init__(self, scope: Scope, receive: Receive) -> None:
         self._scope, self._receive = scope, receive
         self._ahead: deque[Message] = deque()
-        self._body: bytes | None = None
         self.is_complete = False
         path, root = scope["path"], scope.get("root_path", "")
         path = path.removeprefix(root) if path.startswith(f"{root}/") else path
         self._query = scope.get("query_string", b"").decode("latin-1")
-        self.request = Request(scope.get("method", "GET"), path, self._query, self._header, self.read_body)
-
-    async def read_body(self) -> bytes:
-        if self._body is None:
-            self._ahead.append(await self._receive())
-            while self._ahead[-1].get("more_body"):
-                self._ahead.append(await self._receive())
-            self._body = b"".join(message.get("body", b"") for message in self._ahead)
-        return self._body
+        is_socket = scope["type"] == "websocket"
+        self.request = Request(scope.get("method", "GET"), path, self._query, self._header, self._peek, is_socket)
 
     async def receive(self) -> Message:
         message = self._ahead.popleft() if self._ahead else await self._receive()
         self.is_complete |= message["type"] == "http.request" and not message.get("more_body")
         return message
+
+    async def _peek(self) -> bytes:
+        while not self._ahead or self._ahead[-1].get("more_body"):
+            self._ahead.append(await self._receive())
+        return b"".join(message.get("body", b"") for message in self._ahead)
 
     def _header(self, name: str) -> Sequence[str]:
         wanted = name.lower().encode()
@@ -114,8 +110,6 @@ class _Relay:
 
     async def run(self, app: ASGIApp) -> None:
         exchange = self._exchange
-        if exchange.key and has_comparable_body(self._incoming.request):
-            await self._incoming.read_body()
         try:
             await app(self._scope, self._receive, self._on_send)
         finally:

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
 from http.client import responses
 from itertools import chain
 from typing import Any, Unpack
@@ -12,7 +11,6 @@ from gridctx import InvalidError, Options, SyncStore
 from gridctx.blocking import run_blocking
 from gridctx.web._exchange import Exchange, running
 from gridctx.web._http import ID, Reply, Request
-from gridctx.web._repeats import has_comparable_body
 from gridctx.web._routes import Routes, check_options
 
 __all__ = ["ContextMiddleware"]
@@ -45,17 +43,13 @@ class ContextMiddleware:
         request = _plain(environ)
         if (for_route := self._routes.options_for(request)) is None:
             return self._app(environ, start_response)
-        return self._serve(environ, start_response, request, Exchange(self._store, request, self._options, for_route))
+        return self._serve(environ, start_response, Exchange(self._store, request, self._options, for_route))
 
-    def _serve(
-        self, environ: WSGIEnvironment, start_response: StartResponse, request: Request, exchange: Exchange
-    ) -> Iterator[bytes]:
+    def _serve(self, environ: WSGIEnvironment, start_response: StartResponse, exchange: Exchange) -> Iterator[bytes]:
         """The turn begins in here, since a generator that is closed before its first step runs none of its code."""
         relay = _Relay(start_response, exchange)
         try:
             if (reply := run_blocking(exchange.open(self._owner, environ))) is None:
-                if exchange.key and has_comparable_body(request):
-                    request.read_body()
                 yield from relay.run(self._app, environ)
         except BaseException as error:
             if (reply := run_blocking(exchange.fail(error))) is None or isinstance(error, GeneratorExit):
@@ -143,11 +137,10 @@ def _plain(environ: WSGIEnvironment) -> Request:
         value = environ.get(variable if variable.startswith("CONTENT_") else f"HTTP_{variable}")
         return () if value is None else (value,)
 
-    @cache
-    def read_body() -> bytes:
+    def peek_at_body() -> bytes:
         body: bytes = environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"]))
         environ["wsgi.input"] = io.BytesIO(body)
         return body
 
     path = environ.get("PATH_INFO", "").encode("latin-1", "replace").decode(errors="replace")
-    return Request(environ["REQUEST_METHOD"], path, environ.get("QUERY_STRING", ""), header, read_body)
+    return Request(environ["REQUEST_METHOD"], path, environ.get("QUERY_STRING", ""), header, peek_at_body)

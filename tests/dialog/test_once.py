@@ -372,3 +372,12 @@ def test_a_process_that_is_killed_after_paying_is_reconciled(start_replicas, sql
     [payment] = (tmp_path / "payments").read_text().split()
     flow = refund_flow(pytest.fail, lambda step: "paid" if step.claim_id == payment else "declined")
     assert [reply.text for reply in replay(sqlite, "chat", flow, ["yes", "yes"])] == ["Paid.", "Paid."]
+
+
+@in_world
+async def test_a_summary_does_not_get_in_a_claims_way(world):
+    bank, a, b = await at_confirmation(world)
+    async with a.open("chat", lock=True) as ctx:
+        await b.update("chat", lambda other: other.state.update({"gridctx.summary": {"text": "so far"}}))
+        assert (await bank.flow.step(ctx, "yes")).state == "paid"
+    assert len(bank.payments) == 1

@@ -8,6 +8,7 @@ from types import CodeType
 from gridctx.chain import block, rescue
 from gridctx.chain.head import Head
 from gridctx.chain.state import State
+from gridctx.turns import lock
 from gridctx.turns.blocks import Blocks
 from gridctx.turns.loader import Loader
 from gridctx.turns.lock import Lock
@@ -107,7 +108,7 @@ MUTANTS = {
         "return (head.lock",
         "return True or (head.lock",
     ),
-    "or after another token's commit": (Lock.is_kept, "head.fence == self._fence", "True"),
+    "or after another token's commit": (lock._is_unbroken, "head.fence == fence", "True"),
     # Flushing
     "the archive's head is written on condition of its revision": (
         Tiers.write_head,

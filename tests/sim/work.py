@@ -134,8 +134,11 @@ class Call:
                 headers = await ctx.headers()
             callee = Call(self.run, self.rng.choice(self.run.nodes), self.id)
             await self._think()
-            await callee._turn([self._message()], options | {"caller": headers}, self.id)
+            await callee._turn([result := self._message()], options | {"caller": headers}, self.id)
             await ctx.refresh()
+            if result["token"] not in tokens_of(ctx.messages):
+                require(not self.run.is_healthy, 1, "a caller did not see what its callee wrote")
+                raise HandlerError
             self._edit(ctx, message, options)
         except BaseException as error:
             await turn.__aexit__(type(error), error, None)

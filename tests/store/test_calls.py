@@ -196,6 +196,30 @@ async def test_a_repeat_that_makes_other_calls_stores_them_and_its_question_once
     assert (await a.get("chat")).messages == ["question", *calls]
 
 
+@in_world
+async def test_a_key_that_is_forwarded_names_another_turn_in_each_service(world):
+    gateway, orders, refunds = [await world.node(service=name) for name in ("gateway", "orders", "refunds")]
+    async with gateway.open("chat", key="click", lock=True) as ctx:
+        for store, result in [(orders, "order"), (orders, "repeat"), (refunds, "refund"), (gateway, "itself")]:
+            await serve(store, await ctx.headers(), result, key="click")
+        ctx.messages.append("answer")
+    assert ctx.messages == ["order", "refund", "itself", "answer"]
+
+
+@in_world
+async def test_a_callee_cannot_hide_that_its_callers_lock_was_broken(world):
+    a, other_side = await world.quiet_node(), await world.quiet_node(grid=world.new_grid())
+    turn = a.open("chat", lock=True, durability="archive")
+    headers = await (ctx := await turn.__aenter__()).headers()
+    await other_side.append("chat", "overlaps", lock=True, durability="archive")
+    await a.evict("chat")  # it stays, being locked, but now has the other side's commit
+    with pytest.raises(LockedError):
+        await serve(a, headers, "result")
+    ctx.messages.append("unaware")
+    with pytest.raises(ConflictError):
+        await turn.__aexit__(None, None, None)
+
+
 async def attempt(store, seconds, calls):
     async with store.open("chat", key="click", lock=True) as ctx:
         if not ctx.repeated:

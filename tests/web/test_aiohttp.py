@@ -218,6 +218,24 @@ async def test_a_request_with_a_key_outlives_its_client(site, kind):
     assert (await ask(), calls, await site.messages()) == (b"a costly reply", ["model"], ["reply"])
 
 
+async def test_a_key_leaves_the_body_to_the_handler_and_a_socket_never_holds_the_lock(site):
+    async def echo(request):
+        if request.method == "POST":
+            return web.Response(body=await request.clone().content.read())
+        await (connection := web.WebSocketResponse()).prepare(request)
+        async with gridctx.web.next_turn():
+            await connection.send_str("had the lock")
+        return connection
+
+    client = await site.serve(echo, lock=True)
+    assert (
+        await (await client.post("/", data="x" * 300_000, headers=ID | {"Idempotency-Key": "k"})).text()
+        == "x" * 300_000
+    )
+    async with client.ws_connect("/") as connection:
+        assert await connection.receive_str() == "had the lock"
+
+
 async def test_health_checks_metrics_files_and_preflights_create_nothing(site, tmp_path):
     class Service:
         async def health(self, request):

@@ -185,6 +185,7 @@ async def test_a_double_click_on_the_first_message_begins_one_conversation(chat)
 async def test_a_failed_request_does_not_use_up_its_key_or_ask_twice(chat):
     for _ in range(2):
         assert (await chat.events("events", "fail", headers=KEY))[1] == "error"
+    assert (await chat.send("events", "another", headers=KEY)).status == 422
     assert (chat.model_calls(), await chat.messages()) == (2, ["fail"])
 
 
@@ -261,11 +262,23 @@ async def test_a_callee_joins_the_lock_and_history_shows_the_chain(chat):
     }
 
 
+async def test_a_callers_retry_waits_for_its_first_call_although_both_join_the_lock(chat):
+    async with chat.store.as_owner("ada").open(chat.id, lock=True) as ctx:
+        calls = [chat.send("ask", "slow", replica=n, headers=await ctx.headers() | KEY) for n in (0, 1)]
+        responses = asyncio.gather(*calls)
+        await chat.model_is_called()
+        await asyncio.sleep(0.2)  # for the second to arrive
+        chat.let_model_finish()
+        assert [await response.json() for response in await responses] == ["You said slow"] * 2
+        assert (await chat.send("chat", "forwarded again", headers=await ctx.headers() | KEY)).status == 200
+    assert (chat.model_calls(), await chat.messages()) == (1, ["slow", "You said slow", "forwarded again"])
+
+
 async def test_a_forged_or_stale_segment_gives_no_access_and_no_lock(chat):
     stale = await (await chat.send("enqueue", "first")).json()
     async with chat.store.open(chat.id, lock=True) as ctx:
         real = await ctx.headers()
-        forged = real | {"X-Context-Segment": real["X-Context-Segment"][:-4] + "0000"}
+        forged = real | {"X-Context-Segment": real["X-Context-Segment"].replace("lock=", "lock=00")}
         attempts = [stale, forged, real | {"X-User": "eve"}, real]
         responses = await asyncio.gather(*(chat.send("chat", "x", headers=headers) for headers in attempts))
     assert [response.status for response in responses] == [409, 409, 404, 200]

@@ -6,6 +6,7 @@ Each method that moves returns the name of the state to enter next, or None once
 
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from copy import deepcopy
 from typing import Any
 
 from gridctx import ConflictError, Context, SyncContext
@@ -17,6 +18,7 @@ from gridctx.dialog.flows.position import Position, position_key, read_position,
 from gridctx.dialog.flows.states import BACK, Action, Do, End, Go, Once, Say, Waiting
 from gridctx.dialog.flows.step import Intent, Reply, Step
 from gridctx.dialog.flows.undo import Undo
+from gridctx.dialog.summaries import SUMMARY_KEY
 
 Recognise = Callable[[Step], Intent | str | Awaitable[Intent | str | None] | None]
 Emit = Callable[[str], object]
@@ -152,7 +154,7 @@ class Walk:
         if self._unfinished():  # an action's save or refresh has pulled in another turn's claim
             return await self._resume()
         self._check_unmoved()
-        claim = await self._claims.make(self._name)
+        claim = await self._claim()
         if claim is None:
             return await self._resume()
         self._read()
@@ -160,6 +162,17 @@ class Walk:
         if await self._settle(claim, state.action):
             await settled(self._ctx.save(on_conflict="merge"))
         return await self._move_on(state)
+
+    async def _claim(self) -> Claim | None:
+        """Any commit in between refuses a claim. One that only wrote a summary has changed nothing that it rests on."""
+        while True:
+            try:
+                return await self._claims.make(self._name)
+            except ConflictError:
+                before, summary = _without_summary(self._ctx), deepcopy(self._ctx.state.get(SUMMARY_KEY))
+                await settled(self._ctx.refresh())
+                if self._ctx.state.get(SUMMARY_KEY) == summary or _without_summary(self._ctx) != before:
+                    raise
 
     async def _settle(self, claim: Claim, action: Action) -> bool:
         """Ask the action or `reconcile` for the outcome, and say whether there is one."""
@@ -255,3 +268,9 @@ class Walk:
     def _reply(self) -> Reply:
         state = self._chart.states.get(self._name)
         return Reply(self._name, tuple(self._said), tuple(self._path), isinstance(state, End), isinstance(state, Once))
+
+
+def _without_summary(ctx: Context | SyncContext) -> list[Any]:
+    parts = ctx.to_dict()
+    parts["state"].pop(SUMMARY_KEY, None)
+    return [parts[name] for name in ("messages", "slots", "user", "state")]
