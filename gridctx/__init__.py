@@ -1,4 +1,4 @@
-"""A three-tier store for the context of AI agents. Every public name is here, or in `web`, `dialog` or `testing`.
+"""A three-tier store for the context of AI agents. Every public name is here, or in a subpackage named below.
 
 PYTEST_DONT_REWRITE: pytest would otherwise warn, if a package that ships a plugin is imported before it starts.
 """
@@ -52,4 +52,4 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:  # or a checker would pass any misspelt name
-    __getattr__ = submodules(__name__, "dialog", "testing", "web")
+    __getattr__ = submodules(__name__, "adapters", "dialog", "testing", "web")

@@ -12,6 +12,7 @@ from prometheus_client import CollectorRegistry
 
 from gridctx.backends.addresses import tiers
 from gridctx.errors import GridctxError, InvalidError, UnavailableError
+from gridctx.loop_thread import LoopThread
 from gridctx.metrics import metrics_for
 from gridctx.process import watch_over
 from gridctx.settings import default_options, read_settings
@@ -45,6 +46,8 @@ class Connection:
         self.runtime = runtime or Runtime()
         self._make_tiers = tiers(*_addresses(grid, archive), timeout=self.settings.timeout)
         self._metrics = metrics_for(registry)
+        self.thread = LoopThread(self)
+        """For calls without `await`."""
         self._is_closed = False
         self._starts: dict[asyncio.AbstractEventLoop, asyncio.Task[Replica]] = {}
         self._running: dict[asyncio.AbstractEventLoop, _Running] = {}
@@ -68,6 +71,8 @@ class Connection:
     async def close(self) -> None:
         self._is_closed = True
         loop = asyncio.get_running_loop()
+        if self.thread.runs_elsewhere:
+            await asyncio.to_thread(self.thread.close)
         if start := self._starts.get(loop):
             start.cancel()
             await asyncio.wait([start])

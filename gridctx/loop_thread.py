@@ -15,16 +15,21 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from gridctx.errors import GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
-from gridctx.store import Store
 
 T = TypeVar("T")
 
 log = logging.getLogger("gridctx")
 
 _LONGEST_WAIT_TO_FORK = 5.0
+
+
+class _Connection(Protocol):
+    async def close(self) -> None: ...
+
+    async def prepare_to_exit(self) -> None: ...
 
 
 class _Running(NamedTuple):
@@ -70,8 +75,12 @@ class Caller:
 class LoopThread:
     """Started on first use in each process."""
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, connection: _Connection) -> None:
+        self.connection = connection
+
+    @property
+    def runs_elsewhere(self) -> bool:
+        return self in _running and self._can_wait()
 
     def run(self, call: Callable[[], Awaitable[T]], caller: Caller | None = None) -> T:
         if not self._can_wait():
@@ -115,7 +124,7 @@ class LoopThread:
                     running.loop.call_soon_threadsafe(lambda: asyncio.run_coroutine_threadsafe(call(), running.loop))
 
     def close(self) -> None:
-        self.run(self.store.close)
+        self.run(self.connection.close)
         with _mutex:
             running = _running.pop(self, None)
         if running:
@@ -178,7 +187,7 @@ def _after_fork_in_child() -> None:
 def _flush_all() -> None:
     for thread in list(_running):
         try:
-            thread.run(thread.store._connection.prepare_to_exit)
+            thread.run(thread.connection.prepare_to_exit)
         except GridctxError as error:
             log.warning("Could not flush before exiting: %s", error)
 

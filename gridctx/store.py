@@ -4,7 +4,7 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from types import TracebackType
-from typing import Any, NoReturn, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar, Unpack, overload
 
 from prometheus_client import CollectorRegistry
 
@@ -24,6 +24,9 @@ from gridctx.turns.update import update
 from gridctx.values.copy import Copier
 from gridctx.values.diff import diff
 from gridctx.values.ops import APPEND, EMPTY, MESSAGES, Op
+
+if TYPE_CHECKING:
+    from gridctx.sync import SyncStore
 
 T = TypeVar("T")
 
@@ -60,6 +63,12 @@ class Store:
     async def close(self) -> None:
         """Finish the saves that are under way, flush, and disconnect."""
         await self._connection.close()
+
+    def as_sync(self) -> "SyncStore":
+        """Return this same view without `await`. Its calls run in a thread, which ends when either is closed."""
+        from gridctx.sync import SyncStore  # which is built on this module
+
+        return SyncStore(self)
 
     def namespace(self, name: str) -> "Store":
         """Return a view with its own set of ids. A namespace of a namespace lies inside it."""

@@ -23,8 +23,7 @@ def connect_sync(
     grid: Any = None, archive: Any = None, *, registry: CollectorRegistry | None = None, **settings: Any
 ) -> "SyncStore":
     """As `connect`, for code without `await`. The store is safe from many threads."""
-    store = connect(grid, archive, registry=registry, **settings)
-    return SyncStore(store, LoopThread(store))
+    return connect(grid, archive, registry=registry, **settings).as_sync()
 
 
 class SyncContext(ContextData):
@@ -60,10 +59,10 @@ def _run_plain(fn: Callable[[SyncContext], T], context: SyncContext) -> T:
 class SyncStore:
     """A `Store` without `await`. Each call is documented there."""
 
-    def __init__(self, store: Store, thread: LoopThread) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._thread = thread
-        self._run = thread.run
+        self._thread = store._connection.thread
+        self._run = self._thread.run
 
     def __enter__(self) -> Self:
         try:
@@ -79,11 +78,15 @@ class SyncStore:
     def close(self) -> None:
         self._thread.close()
 
+    def as_async(self) -> Store:
+        """Return this same view with `await`, for any event loop."""
+        return self._store
+
     def namespace(self, name: str) -> "SyncStore":
-        return SyncStore(self._store.namespace(name), self._thread)
+        return SyncStore(self._store.namespace(name))
 
     def as_owner(self, user: str) -> "SyncStore":
-        return SyncStore(self._store.as_owner(user), self._thread)
+        return SyncStore(self._store.as_owner(user))
 
     def open(self, id: str | None = None, **options: Unpack[Options]) -> AbstractContextManager[SyncContext]:
         return self._run_turn(self._store.open(id, **options))

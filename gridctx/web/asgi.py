@@ -7,16 +7,15 @@ from contextlib import suppress
 from typing import Unpack
 from urllib.parse import parse_qs
 
-try:
-    from starlette.requests import HTTPConnection
-    from starlette.types import ASGIApp, Message, Receive, Scope, Send
-except ImportError as error:
-    raise ImportError("gridctx's ASGI middleware needs Starlette: pip install 'gridctx[asgi]'") from error
-
 from gridctx import Context, GridctxError, InvalidError, Options, Store, current
+from gridctx.lazy import extra
 from gridctx.web._exchange import Exchange, running
 from gridctx.web._http import ID, ID_PARAMETER, Reply, Request
 from gridctx.web._routes import Routes, check_options
+
+with extra("asgi"):
+    from starlette.requests import HTTPConnection
+    from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 __all__ = ["ContextMiddleware", "context"]
 

@@ -114,7 +114,7 @@ def test_sync_has_every_call_of_the_store():
     def calls(cls):
         return {name for name in dir(cls) if not name.startswith("_")}
 
-    assert calls(gridctx.SyncStore) == calls(gridctx.Store)
+    assert calls(gridctx.SyncStore) - {"as_async"} == calls(gridctx.Store) - {"as_sync"}
     assert calls(gridctx.SyncContext) == calls(gridctx.Context)
 
     with gridctx.connect_sync(archive="sqlite:///sync.db") as root:
@@ -219,3 +219,17 @@ gridctx.web.asgi
 """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert "pip install 'gridctx[asgi]'" in result.stderr.splitlines()[-1]
+
+
+async def test_one_view_serves_with_and_without_await_and_closes_whole(tmp_path):
+    threads = set(threading.enumerate())
+    async with gridctx.connect(archive=f"sqlite:///{tmp_path}/contexts.db") as store:
+        plain = store.namespace("shop").as_owner("ada").as_sync()
+        plain.append("chat", "one")
+        await plain.as_async().append("chat", "two")
+        assert (plain.tail("chat", 5), plain.get("chat").owner, await store.get("chat")) == (
+            ["one", "two"],
+            "ada",
+            None,
+        )
+    assert "gridctx" not in {thread.name for thread in set(threading.enumerate()) - threads}

@@ -1,0 +1,27 @@
+"""What every adapter is given: a store of either kind, and the options of its writes."""
+
+from typing import Literal, TypedDict, cast
+
+from gridctx import InvalidError, Options, Store, SyncStore
+
+
+class Keeping(TypedDict, total=False):
+    """The options of `store.open` that an adapter takes."""
+
+    ttl: float | None
+    durability: Literal["grid", "archive"]
+
+
+def check_store(store: object) -> Store:
+    """Return the async view of a store. Its `as_sync()` serves a framework's plain calls."""
+    if not isinstance(store, Store | SyncStore):
+        raise InvalidError(f"store must come from `gridctx.connect` or `connect_sync`, not be a {type(store).__name__}")
+    return store if isinstance(store, Store) else store.as_async()
+
+
+def check_keeping(store: Store, keeping: Keeping) -> Options:
+    for name in keeping:
+        if name not in Keeping.__annotations__:
+            raise InvalidError(f"an adapter has no option {name!r}; it has ttl and durability")
+    store.open(**keeping)  # checks their values, and opens nothing
+    return cast(Options, dict(keeping))
