@@ -104,7 +104,7 @@ class Store:
     async def append(self, id: str, *messages: Any, **options: Unpack[Options]) -> Summary:
         """Add messages in one commit, without reading the context. Other writers never conflict with it."""
         frozen = Copier().limit(self._connection.settings.max_context_bytes).freeze(list(messages), MESSAGES)
-        turn = await self._begin(id, self._options(options), reads=False)
+        turn = await self._begin(id, self._options(options), reads=not frozen)
         await turn.finish(Draft([Op(APPEND, MESSAGES, frozen)] if frozen else []))
         return summarise(turn.key, turn.head)
 

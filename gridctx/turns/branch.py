@@ -170,6 +170,8 @@ class Branch(View):
         self._calls.newest_commit = landed.commit.id
         if capture is None or landed.state is None:
             self.head = landed.head
+            if self._options.expect and self._seen:
+                self._replica.local.guesses[self.key] = self._seen
         elif landed.as_drafted:
             self.head, self.state = landed.head, landed.state
             self.workspace.mark_saved(capture, landed.state.document)

@@ -9,11 +9,13 @@ from cachetools import TTLCache
 from gridctx.chain.head import Head
 from gridctx.chain.state import State
 from gridctx.settings import Settings
+from gridctx.turns.loader import Seen
 from gridctx.turns.queues import Lines
 from gridctx.turns.reader import Reader
 
 # What Python's objects take beyond the encoded size and a quarter, as measured on chats and coding sessions.
 _BYTES_PER_CONTEXT, _BYTES_PER_MESSAGE = 4000, 750
+_GUESSES = 256
 
 
 @dataclass(slots=True)
@@ -31,6 +33,8 @@ class Local:
         # Every entry weighs at least its share of the budget, so one limit keeps the count and the bytes.
         self._least = max(self._budget // max(settings.local_entries, 1), 1)
         self._cache = TTLCache[str, _Entry](self._budget, settings.local_ttl, time, attrgetter("weight"))
+        self.guesses = TTLCache[str, Seen](_GUESSES, settings.local_ttl, time)
+        """Heads as last seen by callers that follow a tip. A compare-and-set shows whether one still holds."""
         self._time, self._fresh_for = time, settings.local_ttl / 32
         self._lines = Lines(lambda: None)
 
@@ -43,10 +47,12 @@ class Local:
 
     def drop(self, key: str) -> None:
         self._cache.pop(key, None)
+        self.guesses.pop(key, None)
 
     def expire(self) -> None:
         """Free what has outlived its time, which the cache does by itself only when it is used."""
         self._cache.expire()
+        self.guesses.expire()
 
     def state_at_once(self, key: str, head: Head) -> tuple[State, bool] | None:
         """Return the state at a head, and whether it was here already; or None if that takes more than the head."""

@@ -63,7 +63,7 @@ class Opening:
         """Return None while another attempt at this same turn has the lock."""
         replica, key, given = self._replica, self._key, self._options.key
         while True:
-            seen, is_locked_out = await self._enter()
+            seen, is_locked_out = (guess, False) if not reads and (guess := self._guess()) else await self._enter()
             head = seen.head if seen else Head()
             if is_locked_out and given is None:
                 return self._refuse_or_wait(head)
@@ -85,6 +85,17 @@ class Opening:
             if await replica.is_archived(key, head, version, entry.tip):
                 finished = entry.decode()
                 return Opened(seen, head, state, turn_key, finished, finished.meta.get("result"))
+
+    def _guess(self) -> Seen | None:
+        """An append that expects the tip of a head which we have need not read it: its commit will find out."""
+        expect = self._options.expect
+        if expect is None or expect.tip is None or self.lock or self._key_hash or self._segment:
+            return None
+        seen = self._replica.local.guesses.get(self._key)
+        if seen is None or not expect.matches((head := seen.head).generation, head.version, head.tip):
+            return None
+        is_usable = not (head.is_doomed(self._replica.runtime.now()) or head.is_foreign_to(self._owner))
+        return seen if is_usable and head.version and self._options.create != "only" else None
 
     async def _enter(self) -> tuple[Seen | None, bool]:
         """Return the head, and whether the lock was wanted and could not be had in `lock_wait`."""

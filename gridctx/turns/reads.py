@@ -54,7 +54,9 @@ class Reads:
         """Return the generation, and the commits after `since`."""
 
         async def attempt() -> tuple[int, list[Entry]]:
-            reader = self._replica.reader(self._key, await self._existing())
+            reader = self._replica.reader(self._key, seen := await self._existing())
+            if since and since.tip:
+                self._replica.local.guesses[self._key] = seen
             after = await self._locate(reader, since) if since else 0
             return reader.head.generation, await reader.entries(after, None if limit is None else after + limit)
 

@@ -1,0 +1,157 @@
+"""The saver's calls, written once for both kinds of store. On a sync one they never suspend."""
+
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+    get_checkpoint_id,
+)
+
+from gridctx import InvalidError, NotFoundError, Options, Store, SyncStore
+from gridctx.adapters.langgraph.blobs import Codec
+from gridctx.adapters.langgraph.log import Log, NotAThreadError, Record, Saved
+from gridctx.adapters.langgraph.pruning import without
+from gridctx.adapters.langgraph.puts import ChosenId, LatestId, PutCheckpoint, PutWrites
+from gridctx.adapters.langgraph.reading import Reading, config_of
+from gridctx.adapters.langgraph.thread import Thread
+from gridctx.adapters.langgraph.threads import Threads
+from gridctx.blocking import settled
+
+Owner = Callable[[RunnableConfig], str]
+
+
+def thread_of(config: RunnableConfig) -> Any:
+    if (id := config.get("configurable", {}).get("thread_id")) is None:
+        raise InvalidError('the config needs a thread, as in {"configurable": {"thread_id": "chat-42"}}')
+    return id
+
+
+def user_of(owner: Owner | None, config: RunnableConfig | None) -> str | None:
+    if owner is None or config is None:
+        return None
+    if not isinstance(user := owner(config), str):
+        raise InvalidError(f"the saver's `owner` must return text, not {type(user).__qualname__}")
+    return user
+
+
+class Calls:
+    def __init__(
+        self, store: Store | SyncStore, threads: Threads, codec: Codec, owner: Owner | None, keeping: Options
+    ) -> None:
+        self._store, self._threads, self._codec, self._owner, self._keeping = store, threads, codec, owner, keeping
+
+    async def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        with self._use(config) as thread:
+            async with thread.reading(self._codec) as log:
+                mark = ChosenId if get_checkpoint_id(config) else LatestId
+                saved = _find(log, config)
+                return saved and Reading(log, self._codec).tuple_of(thread_of(config), saved, mark)
+
+    async def delta_history(self, config: RunnableConfig, channels: Sequence[str]) -> dict[str, DeltaChannelHistory]:
+        with self._use(config) as thread:
+            async with thread.reading(self._codec) as log:
+                return Reading(log, self._codec).delta_history(_find(log, config), channels)
+
+    async def search(
+        self,
+        config: RunnableConfig | None,
+        wanted: Mapping[str, Any] | None,
+        before: RunnableConfig | None,
+        limit: int | None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        where, user = (config or {}).get("configurable", {}), user_of(self._owner, config)
+        ids = [where["thread_id"]] if where.get("thread_id") is not None else await self._all_threads(user)
+        count = 0
+        for id in ids:
+            with self._threads.use(self._view(user), user, str(id)) as thread:
+                async with thread.reading(self._codec) as log:
+                    reading = Reading(log, self._codec)
+                    selected = list(reading.select(where, wanted, get_checkpoint_id(before) if before else None))
+            for saved in selected:
+                if limit is not None and count >= limit:
+                    return
+                async with thread.reading(self._codec, log):
+                    found = reading.tuple_of(id, saved)
+                count += 1
+                yield found
+
+    async def put(
+        self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, versions: ChannelVersions
+    ) -> RunnableConfig:
+        with self._use(config) as thread:
+            await thread.put(put := PutCheckpoint(config, checkpoint, metadata, versions, self._codec), self._codec)
+        return config_of(thread_of(config), put.ns, checkpoint["id"])
+
+    async def put_writes(self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task: str, path: str) -> None:
+        with self._use(config) as thread:
+            await thread.put(PutWrites(config, writes, task, path, self._codec), self._codec)
+
+    async def delete_thread(self, id: str) -> None:
+        await settled(self._store.delete(str(id)))
+
+    async def copy_thread(self, source: str, target: str) -> None:
+        with suppress(NotFoundError):
+            await settled(self._store.fork(str(source), str(target), **self._keeping))
+
+    async def prune(self, ids: Sequence[str], strategy: str) -> None:
+        if strategy not in ("keep_latest", "delete"):
+            raise InvalidError('strategy must be "keep_latest" or "delete"')
+        for id in _texts(ids, "thread_ids"):
+            if strategy == "delete":
+                await self.delete_thread(id)
+            else:
+                await self._remove(id, lambda log, saved: saved is not log.latest[saved.ns])
+
+    async def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        runs = set(_texts(run_ids, "run_ids"))
+
+        def goes(log: Log, saved: Saved) -> bool:
+            return str(Reading(log, self._codec).load(saved.metadata).get("run_id", "")) in runs
+
+        for id in await self._all_threads(None) if runs else ():
+            await self._remove(id, goes)
+
+    async def _remove(self, id: str, goes: Callable[[Log, Saved], bool]) -> None:
+        def remaining(log: Log) -> list[Record] | None:
+            return without(log, self._codec, lambda saved: goes(log, saved))
+
+        with self._threads.use(self._store, None, id) as thread, suppress(NotFoundError):
+            await thread.rewrite(remaining, self._codec)
+
+    async def _all_threads(self, user: str | None) -> list[str]:
+        """The namespace may have other contexts too. One message of each tells."""
+        view = self._view(user)
+        await settled(view.flush())
+        summaries = [summary async for summary in view.list()] if isinstance(view, Store) else list(view.list())
+        ids = []
+        for summary in summaries:
+            with suppress(NotFoundError, NotAThreadError):
+                if newest := await settled(view.tail(summary.id, 1)):
+                    Log().read(newest, self._codec)
+                    ids.append(summary.id)
+        return ids
+
+    def _use(self, config: RunnableConfig) -> AbstractContextManager[Thread]:
+        id, user = str(thread_of(config)), user_of(self._owner, config)
+        return self._threads.use(self._view(user), user, id)
+
+    def _view(self, user: str | None) -> Store | SyncStore:
+        return self._store if user is None else self._store.as_owner(user)
+
+
+def _find(log: Log, config: RunnableConfig) -> Saved | None:
+    id = get_checkpoint_id(config)
+    return log.find(config["configurable"].get("checkpoint_ns", ""), str(id) if id else None)
+
+
+def _texts(values: Sequence[str], name: str) -> list[str]:
+    if isinstance(values, str):
+        raise InvalidError(f"{name} takes several ids, such as a list, not one")
+    return [str(value) for value in values]

@@ -1,0 +1,59 @@
+"""A log without some of its checkpoints. No I/O."""
+
+from collections.abc import Callable, Collection
+from itertools import groupby
+
+from gridctx.adapters.langgraph.blobs import Codec
+from gridctx.adapters.langgraph.log import Log, Record, Saved
+from gridctx.adapters.langgraph.reading import Reading
+
+
+def without(log: Log, codec: Codec, goes: Callable[[Saved], bool]) -> list[Record] | None:
+    """Return the records of what remains, or None if nothing goes.
+
+    A `DeltaChannel` whose ancestors are gone loads as empty, with no error. So what the remaining checkpoints replay
+    stays, hidden, and with nothing but those channels.
+    """
+    everything = sorted(log.checkpoints.values(), key=lambda saved: saved.order)
+    staying = {saved[:2]: saved for saved in everything if not (saved.is_hidden or goes(saved))}
+    if len(staying) == sum(not saved.is_hidden for saved in everything):
+        return None
+    replayed = _replayed(log, codec, staying)
+    new, plain, records = Log(), log.blobs.plain, []
+
+    def copy_writes(ns: str, id: str, channels: Collection[str] | None) -> None:
+        writes = [write for write in log.writes_of(ns, id) if channels is None or write.channel in channels]
+        for (path, task), group in groupby(writes, lambda write: write[:2]):
+            items = [(write.place, write.channel, plain(write.blob)) for write in group]
+            records.append(new.add_writes({"writes": id, "ns": ns, "task": task, "path": path}, items, codec))
+
+    for saved in everything:
+        if saved[:2] in staying or saved[:2] in replayed:
+            channels = None if saved[:2] in staying else replayed[saved[:2]]
+            names: Record = {"checkpoint": saved.id, "ns": saved.ns, "parent": saved.parent}
+            names |= {} if channels is None else {"hidden": True}
+            values = {name: plain(blob) for name, blob in saved.values.items() if channels is None or name in channels}
+            records.append(
+                new.add_checkpoint(names, (plain(saved.body), plain(saved.metadata)), values, codec, leads=True)
+            )
+            copy_writes(saved.ns, saved.id, channels)
+    for ns, id in log.writes.keys() - log.checkpoints.keys():
+        if ns not in log.latest or id > log.latest[ns].id:  # a run may be about to put their checkpoint
+            copy_writes(ns, id, None)
+    return records
+
+
+def _replayed(log: Log, codec: Codec, staying: dict[tuple[str, str], Saved]) -> dict[tuple[str, str], set[str]]:
+    reading = Reading(log, codec)
+    deltas: dict[str, set[str]] = {}  # by namespace; not every checkpoint names them
+    for saved in log.checkpoints.values():
+        deltas.setdefault(saved.ns, set()).update(
+            reading.load(saved.metadata).get("counters_since_delta_snapshot") or ()
+        )
+    replayed: dict[tuple[str, str], set[str]] = {}
+    for saved in staying.values():
+        for ancestor, channels in log.replayed(saved, deltas[saved.ns] - saved.values.keys()):
+            if ancestor[:2] in staying:  # its own walk covers the rest
+                break
+            replayed.setdefault(ancestor[:2], set()).update(channels)
+    return replayed

@@ -1,0 +1,148 @@
+"""What `put` and `put_writes` add to a log, and when they are refused. No I/O.
+
+Two runs that overlap on a thread make two branches, of which readers see one: the other's turn is lost. So a run's
+checkpoint must follow the thread's latest. Time travel is a branch that was asked for, yet its `put` looks the same.
+What differs is how its parent was read, and LangGraph hands the id that it read back to `put`, so that is marked.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    WRITES_IDX_MAP,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    get_checkpoint_metadata,
+)
+
+from gridctx import ConflictError
+from gridctx.adapters.langgraph.blobs import Codec
+from gridctx.adapters.langgraph.log import Log, Record, Saved
+
+
+class LatestId(str):
+    """Of a checkpoint that was read as the thread's latest."""
+
+    __slots__ = ()
+
+
+class ChosenId(str):
+    """Of a checkpoint that was asked for by its id."""
+
+    __slots__ = ()
+
+
+class Notes:
+    """What a process remembers of a thread's runs, apart from the log."""
+
+    def __init__(self) -> None:
+        self.early: list[PutWrites] = []
+        self.displaced: dict[tuple[str, str, str], object] = {}  # by checkpoint and channel, the run whose write lost
+
+
+class Put(Protocol):
+    def plan(self, log: Log, notes: Notes) -> list[Record]:
+        """Add to the log, and return the records; or raise `ConflictError` and leave the log as it is."""
+
+
+def _run_of(config: RunnableConfig) -> object:
+    """Return something that all the calls of one run share, or None for a call from outside a run."""
+    return config["configurable"].get("__pregel_runtime")
+
+
+class PutCheckpoint:
+    def __init__(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+        codec: Codec,
+    ) -> None:
+        configurable = config["configurable"]
+        self.ns: str = configurable.get("checkpoint_ns", "")
+        self._id, self._parent = str(checkpoint["id"]), configurable.get("checkpoint_id") or None
+        self._run, self._metadata, self._codec = _run_of(config), metadata, codec
+        self._versions, self._new_versions = dict(checkpoint["channel_versions"]), new_versions
+        self._values = checkpoint["channel_values"]
+        # Now, since the run goes on meanwhile, and its nodes may edit these in place.
+        self._changed = {name: codec.dump(value) for name, value in self._values.items() if name in new_versions}
+        body = {name: part for name, part in checkpoint.items() if name not in ("id", "channel_values")}
+        self._parts = codec.dump(body), codec.dump(get_checkpoint_metadata(config, metadata))
+
+    def plan(self, log: Log, notes: Notes) -> list[Record]:
+        parent = log.checkpoints.get((self.ns, self._parent or ""))
+        if (self.ns, self._id) not in log.checkpoints:
+            self._check(log, notes, parent)
+        versions = self._codec.load(log.blobs.plain(parent.body))["channel_versions"] if parent else {}
+        kept = [
+            name
+            for name in (parent.values if parent else ())
+            if name not in self._new_versions and name in self._versions and self._versions[name] == versions.get(name)
+        ]
+        values = {
+            name: self._changed.get(name) or self._codec.dump(value)
+            for name, value in self._values.items()
+            if name not in kept
+        }
+        names = {"checkpoint": self._id, "ns": self.ns, "parent": self._parent and str(self._parent)}
+        is_known = self._run is not None or isinstance(self._parent, LatestId | ChosenId)
+        leads = is_known or parent is log.latest.get(self.ns)
+        records = [log.add_checkpoint(names, self._parts, values, self._codec, kept=kept, leads=leads)]
+        for early in notes.early:
+            records += early.plan(log, notes) if early.target == (self.ns, self._id) else []
+        return records
+
+    def _check(self, log: Log, notes: Notes, parent: Saved | None) -> None:
+        is_marked = isinstance(self._parent, LatestId | ChosenId)
+        if self._run is None and not is_marked:
+            return
+        if self._parent and not log.checkpoints and (is_marked or self._metadata.get("step") != -1):
+            raise ConflictError("the thread was deleted, or expired, during this run")
+        is_branch = isinstance(self._parent, ChosenId) or self._metadata.get("source") == "fork"
+        # A subgraph that is replayed begins again in its namespace. If its run overlaps another, the root shows that.
+        if not (self.ns or is_branch) and parent is not log.latest.get(""):
+            raise ConflictError(
+                "another run or update has written to the thread since this one read it, so this one's last steps "
+                "are not stored; run it again, or keep runs apart with `saver.lock`"
+            )
+        # A DeltaChannel is rebuilt from its writes, and of two runs' writes for one task only the first is kept.
+        for channel in self._metadata.get("counters_since_delta_snapshot") or ():
+            if self._run and notes.displaced.get((self.ns, self._parent or "", channel)) is self._run:
+                raise ConflictError("another run has taken this same step of the thread, so this one's is not stored")
+
+
+class PutWrites:
+    def __init__(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str, codec: Codec
+    ) -> None:
+        configurable = config["configurable"]
+        self._ns, self._id = configurable.get("checkpoint_ns", ""), str(configurable["checkpoint_id"])
+        self._task, self._path, self._run, self._codec = str(task_id), task_path, _run_of(config), codec
+        self._items = [
+            (WRITES_IDX_MAP.get(channel, place), channel, codec.dump(value))
+            for place, (channel, value) in enumerate(writes)
+        ]
+
+    @property
+    def target(self) -> tuple[str, str]:
+        return self._ns, self._id
+
+    def plan(self, log: Log, notes: Notes) -> list[Record]:
+        if self._run is not None and not log.checkpoints:
+            # They have overtaken the thread's first checkpoint and go in with it, or the thread has been deleted.
+            notes.early += [self] * (self not in notes.early)
+            return []
+        stored, items = log.writes.get((self._ns, self._id), {}), []
+        for place, channel, plain in self._items:
+            before = stored.get((self._task, place))
+            if before and before.channel == channel and log.blobs.plain(before.blob) == plain:
+                continue
+            if before and place >= 0:
+                notes.displaced[self._ns, self._id, channel] = self._run
+            else:
+                items.append((place, channel, plain))
+        names = {"writes": self._id, "ns": self._ns, "task": self._task, "path": self._path}
+        return [log.add_writes(names, items, self._codec)] if items else []

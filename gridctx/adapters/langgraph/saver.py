@@ -1,0 +1,151 @@
+"""The saver, as LangGraph and an application see it."""
+
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from typing import Any, Unpack
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+)
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from gridctx import Store, SyncStore
+from gridctx.adapters._arguments import Keeping, check_keeping, check_store
+from gridctx.adapters.langgraph.blobs import Codec
+from gridctx.adapters.langgraph.calls import Calls, Owner, thread_of, user_of
+from gridctx.adapters.langgraph.run_lock import RunLock
+from gridctx.adapters.langgraph.threads import Threads
+from gridctx.blocking import run_blocking
+
+
+class GridctxSaver(BaseCheckpointSaver[int]):
+    """Keeps each thread in the context of that id. It serves `invoke` and `ainvoke`, with either kind of store.
+
+    `owner(config)` names the user of a run, to whom anyone else's thread is absent. A run that is overtaken by
+    another on its thread raises `ConflictError`.
+    """
+
+    def __init__(
+        self,
+        store: Store | SyncStore,
+        *,
+        owner: Owner | None = None,
+        serde: SerializerProtocol | None = None,
+        **keeping: Unpack[Keeping],
+    ) -> None:
+        super().__init__(serde=serde)
+        self._store, self._owner = check_store(store), owner
+        self._keeping = check_keeping(self._store, keeping)
+        self._threads = Threads(self._keeping)  # shared with the copies that LangGraph makes, which differ in `serde`
+
+    def lock(self, config: RunnableConfig, *, wait: float = 60) -> RunLock:
+        """Lock the config's thread, in `with` or `async with`. After `wait` seconds it raises `LockedError`."""
+        user = user_of(self._owner, config)
+        return RunLock(self._store if user is None else self._store.as_owner(user), str(thread_of(config)), wait)
+
+    @property
+    def _async(self) -> Calls:
+        return Calls(self._store, self._threads, Codec(self.serde), self._owner, self._keeping)
+
+    @property
+    def _sync(self) -> Calls:
+        return Calls(self._store.as_sync(), self._threads, Codec(self.serde), self._owner, self._keeping)
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await self._async.get_tuple(config)
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return run_blocking(self._sync.get_tuple(config))
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return await self._async.put(config, checkpoint, metadata, new_versions)
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return run_blocking(self._sync.put(config, checkpoint, metadata, new_versions))
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        await self._async.put_writes(config, writes, task_id, task_path)
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        run_blocking(self._sync.put_writes(config, writes, task_id, task_path))
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return await self._async.delta_history(config, channels)
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return run_blocking(self._sync.delta_history(config, channels))
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await self._async.delete_thread(thread_id)
+
+    def delete_thread(self, thread_id: str) -> None:
+        run_blocking(self._sync.delete_thread(thread_id))
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        await self._async.delete_for_runs(run_ids)
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        run_blocking(self._sync.delete_for_runs(run_ids))
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await self._async.copy_thread(source_thread_id, target_thread_id)
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        run_blocking(self._sync.copy_thread(source_thread_id, target_thread_id))
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        await self._async.prune(thread_ids, strategy)
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        run_blocking(self._sync.prune(thread_ids, strategy))
+
+    def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,  # noqa: A002
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        return self._async.search(config, filter, before, limit)
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,  # noqa: A002
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        found = self._sync.search(config, filter, before, limit)
+
+        async def step() -> CheckpointTuple | None:
+            return await anext(found, None)
+
+        while (item := run_blocking(step())) is not None:
+            yield item
