@@ -16,7 +16,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from gridctx.adapters.langgraph.delta import SHORTEST, matches
 
 _RECENT = 8
-_LARGEST_RATIO = 16  # a base that is much longer than what it could supply is not searched
+_LARGEST_RATIO = 16  # a base that is much longer than the value is not searched
 
 
 class Plain(NamedTuple):
@@ -118,17 +118,17 @@ class Blobs:
 
     def _shared(self, data: bytes, likely: Blob | None) -> list[tuple[int, int, int, Blob]]:
         """Return the place and length in `data` of each stretch that a base has, with its place in that base."""
-        bases = sorted(self._recent.values(), key=lambda base: -base.size)
+        bases = [base for base in self._recent.values() if base.size <= _LARGEST_RATIO * len(data)]
+        bases.sort(key=lambda base: -base.size)
         found: list[tuple[int, int, int, Blob]] = []
         gaps = [(0, len(data))]
         for base in dict.fromkeys([likely, *bases] if likely and likely.id else bases):
             left = []
             for begin, end in gaps:
-                if base is likely or base.size <= _LARGEST_RATIO * (end - begin):
-                    for at, start, length in matches(data, begin, end, self.plain(base).data):
-                        found.append((at, length, start, base))
-                        left.append((begin, at))
-                        begin = at + length
+                for at, start, length in matches(data, begin, end, self.plain(base).data):
+                    found.append((at, length, start, base))
+                    left.append((begin, at))
+                    begin = at + length
                 left.append((begin, end))
             gaps = [(begin, end) for begin, end in left if end - begin >= SHORTEST]
         return sorted(found, key=lambda stretch: stretch[0])

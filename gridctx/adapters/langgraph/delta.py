@@ -23,7 +23,8 @@ class Match(NamedTuple):
 def matches(data: bytes, begin: int, end: int, base: bytes) -> Iterator[Match]:
     """Yield, in order, stretches of `data[begin:end]` that `base` has too."""
     at, step, cursor, unused = begin, 8, 0, len(base)
-    while at + _PROBE <= end and unused >= SHORTEST:
+    # A base that is used up is searched again only if there is room for much of it, as in a list of Sends.
+    while at + _PROBE <= end and (unused >= SHORTEST or 2 * (end - at) > len(base)):
         probe = data[at : at + _PROBE]
         found = base.find(probe, cursor)
         if found < 0 and cursor:

@@ -49,6 +49,7 @@ class Log:
         self.blobs = Blobs()
         self.checkpoints: dict[tuple[str, str], Saved] = {}
         self.latest: dict[str, Saved] = {}  # by namespace
+        self.children: dict[tuple[str, str | None], Saved] = {}  # the newest of each
         self.writes: dict[tuple[str, str], dict[tuple[str, int], Write]] = {}
         self.stranded: list[Record] = []
         """After a grid fault, records that rest on others which are lost, or are yet to be rescued."""
@@ -94,6 +95,10 @@ class Log:
     def writes_of(self, ns: str, id: str) -> list[Write]:
         return sorted(self.writes.get((ns, id), {}).values(), key=lambda write: writes_sort_key(*write[:3]))
 
+    def delta_channels(self, saved: Saved, codec: Codec) -> set[str]:
+        """Return those that the checkpoint names: all that were not at a snapshot, unless it is a fork."""
+        return set(codec.load(self.blobs.plain(saved.metadata)).get("counters_since_delta_snapshot") or ())
+
     def replayed(self, saved: Saved, channels: Iterable[str]) -> Iterator[tuple[Saved, set[str]]]:
         """Yield the ancestors that a `DeltaChannel` replays, nearest first, with the channels that need each."""
         needed, seen = set(channels), {saved.id}
@@ -125,7 +130,7 @@ class Log:
         latest, before = self.latest.get(ns), self.checkpoints.get((ns, id))
         order = (latest.order[0], latest.order[1] + 1) if latest and record.get("newest") else (id, 0)
         saved = Saved(ns, id, parent, body, metadata, values, before.order if before else order, "hidden" in record)
-        self.checkpoints[ns, id] = saved
+        self.checkpoints[ns, id] = self.children[ns, parent] = saved
         if not saved.is_hidden and (latest is None or saved.order >= latest.order):
             self.latest[ns] = saved
 

@@ -5,7 +5,6 @@ from itertools import groupby
 
 from gridctx.adapters.langgraph.blobs import Codec
 from gridctx.adapters.langgraph.log import Log, Record, Saved
-from gridctx.adapters.langgraph.reading import Reading
 
 
 def without(log: Log, codec: Codec, goes: Callable[[Saved], bool]) -> list[Record] | None:
@@ -44,12 +43,9 @@ def without(log: Log, codec: Codec, goes: Callable[[Saved], bool]) -> list[Recor
 
 
 def _replayed(log: Log, codec: Codec, staying: dict[tuple[str, str], Saved]) -> dict[tuple[str, str], set[str]]:
-    reading = Reading(log, codec)
-    deltas: dict[str, set[str]] = {}  # by namespace; not every checkpoint names them
+    deltas: dict[str, set[str]] = {}  # by namespace
     for saved in log.checkpoints.values():
-        deltas.setdefault(saved.ns, set()).update(
-            reading.load(saved.metadata).get("counters_since_delta_snapshot") or ()
-        )
+        deltas.setdefault(saved.ns, set()).update(log.delta_channels(saved, codec))
     replayed: dict[tuple[str, str], set[str]] = {}
     for saved in staying.values():
         for ancestor, channels in log.replayed(saved, deltas[saved.ns] - saved.values.keys()):

@@ -110,7 +110,7 @@ class PutCheckpoint:
             )
         # A DeltaChannel is rebuilt from its writes, and of two runs' writes for one task only the first is kept.
         for channel in self._metadata.get("counters_since_delta_snapshot") or ():
-            if self._run and notes.displaced.get((self.ns, self._parent or "", channel)) is self._run:
+            if self._run is not None and notes.displaced.get((self.ns, self._parent or "", channel)) is self._run:
                 raise ConflictError("another run has taken this same step of the thread, so this one's is not stored")
 
 
@@ -136,13 +136,16 @@ class PutWrites:
             notes.early += [self] * (self not in notes.early)
             return []
         stored, items = log.writes.get((self._ns, self._id), {}), []
+        # A run's own checkpoint waits for such writes. These are of a run that was overtaken, and would be replayed.
+        child = log.children.get(self.target) if self._run is not None else None
+        settled = log.delta_channels(child, self._codec) if child else set()
         for place, channel, plain in self._items:
             before = stored.get((self._task, place))
             if before and before.channel == channel and log.blobs.plain(before.blob) == plain:
                 continue
             if before and place >= 0:
                 notes.displaced[self._ns, self._id, channel] = self._run
-            else:
+            elif channel not in settled:
                 items.append((place, channel, plain))
         names = {"writes": self._id, "ns": self._ns, "task": self._task, "path": self._path}
         return [log.add_writes(names, items, self._codec)] if items else []

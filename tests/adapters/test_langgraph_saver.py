@@ -1,0 +1,401 @@
+"""The saver, through LangGraph itself."""
+
+import asyncio
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from langchain_core.messages import RemoveMessage
+from langgraph.checkpoint.base import empty_checkpoint
+from langgraph.checkpoint.conformance import checkpointer_test, validate
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, Send, interrupt
+
+import gridctx
+from gridctx import ConflictError, InvalidError, LockedError, NotFoundError
+from gridctx.adapters.langgraph import GridctxSaver
+from gridctx.adapters.langgraph.blobs import Blobs, Codec, Plain
+from tests.adapters.graphs import SIGNATURE, Items, agent, chat, echo, say, texts, thread, with_delta
+from tests.world import in_world
+
+ROOT = Path(__file__).parents[2]
+
+
+async def test_all_81_conformance_tests_run_and_pass(shared):
+    @checkpointer_test(name="gridctx")
+    async def saver():
+        yield GridctxSaver(shared.namespace(os.urandom(4).hex()))
+
+    results = (await validate(saver)).results
+    assert [failure for result in results.values() for failure in result.failures] == []
+    assert {name: result.tests_passed for name, result in results.items()} == {
+        "put": 17,
+        "put_writes": 10,
+        "get_tuple": 10,
+        "list": 16,
+        "delete_thread": 5,
+        "delete_for_runs": 7,
+        "copy_thread": 8,
+        "prune": 8,
+    }
+
+
+async def test_an_agent_is_interrupted_in_one_process_and_resumed_in_another(place, shared):
+    graph = agent(GridctxSaver(shared))
+    await graph.ainvoke(say("hello"), thread())
+    waiting = await graph.ainvoke(say("refund A17"), thread())
+    assert [question.value for question in waiting["__interrupt__"]] == ["approve A17?"]
+
+    command = [sys.executable, "-m", "tests.adapters.graphs", *place]
+    output = await asyncio.to_thread(subprocess.check_output, command, cwd=ROOT)
+    assert json.loads(output)[2:] == ["refund A17", "", "refunded A17: yes", "refunded A17: yes (5 so far)"]
+
+    warm = (await graph.ainvoke(say("thanks"), thread()))["messages"]
+    while not await shared.evict("chat"):
+        continue
+    async with gridctx.connect(*place[:2], timeout=30) as other:
+        cold = (await agent(GridctxSaver(other.namespace(place[2]))).aget_state(thread())).values["messages"]
+    assert (cold, list(map(type, cold)), len(cold)) == (warm, list(map(type, warm)), 8)
+    assert (cold[3], cold[3].additional_kwargs["signature"]) == (waiting["messages"][3], SIGNATURE)
+    assert (cold[3].unknown, cold[3].tool_calls[0]["args"]) == ({"a\0b": 1}, {"order": "A17"})
+
+
+def nested(saver):
+    """Parallel tasks, each a subgraph that may be interrupted."""
+
+    def ask(state):
+        return {"items": [f"{state['items'][0]}: {interrupt('?') if state['items'] == ['b'] else 'auto'}"]}
+
+    graph = StateGraph(Items).add_node("task", chat(None, ask, Items))
+    graph.add_conditional_edges(START, lambda state: [Send("task", {"items": [name]}) for name in "abc"])
+    return graph.compile(checkpointer=saver)
+
+
+@pytest.mark.parametrize("durability", ["async", "sync", "exit"])
+@pytest.mark.parametrize("kind", ["nested", "delta", "plain"])
+@pytest.mark.parametrize("is_sync", [False, True])
+async def test_interrupts_time_travel_and_forks_go_as_on_the_reference(replicas, kind, durability, is_sync):
+    def build(saver):
+        if kind == "nested":
+            return nested(saver)
+        return chat(saver, lambda state: {"items": [len(state["items"])]}, with_delta(5) if kind == "delta" else Items)
+
+    async def play(graphs):
+        rng, seen = random.Random(7), []
+
+        async def call(name, *arguments, **keywords):
+            graph = rng.choice(graphs)
+            if is_sync:
+                return getattr(graph, name)(*arguments, **keywords)
+            return await getattr(graph, f"a{name}")(*arguments, **keywords)
+
+        for step in range(12):
+            history = list(graphs[0].get_state_history(thread()))
+            old = (
+                rng.choice([state for state in history if state.metadata["step"] > -2]).config if history else thread()
+            )
+            if history and history[0].interrupts:
+                await call("invoke", Command(resume=step), thread(), durability=durability)
+            elif step % 4 == 3:
+                await call("update_state", old, {"items": ["edited"]}, "task" if kind == "nested" else "model")
+            else:
+                again = step % 4 == 2 and history
+                await call(
+                    "invoke", None if again else {"items": [step]}, old if step % 4 else thread(), durability=durability
+                )
+            seen.append(
+                [(state.values, state.next, state.metadata["step"]) for state in graphs[1].get_state_history(thread())]
+            )
+        return seen
+
+    assert await play([build(GridctxSaver(store)) for store in replicas]) == await play([build(InMemorySaver())] * 2)
+
+
+class Model:
+    """A node that waits, where the last message says so, until the test lets it go on."""
+
+    def __init__(self):
+        self.reached, self.released = asyncio.Event(), asyncio.Event()
+
+    async def __call__(self, state):
+        last = state["items"][-1]
+        if last == "slow":
+            self.reached.set()
+            await self.released.wait()
+        return {"items": [f"re: {last}"]}
+
+
+@pytest.mark.parametrize("state", [Items, with_delta(100)], ids=["plain", "delta"])
+@pytest.mark.parametrize("durability", ["async", "sync", "exit"])
+@pytest.mark.parametrize("is_new", [False, True])
+async def test_of_overlapping_runs_those_that_return_are_in_the_thread(replicas, durability, is_new, state):
+    model = Model()
+    a, b = (chat(GridctxSaver(store), model, state) for store in replicas)
+    if not is_new:
+        await a.ainvoke({"items": ["first"]}, thread())
+    runs = [graph.ainvoke({"items": [str(n)]}, thread(), durability=durability) for n, graph in enumerate([a, b, a, b])]
+    results = await asyncio.gather(*runs, return_exceptions=True)
+    assert {type(result) for result in results} == {dict, ConflictError}
+    items = (await b.aget_state(thread())).values["items"]
+    assert all({str(n), f"re: {n}"} <= set(items) for n, result in enumerate(results) if type(result) is dict)
+
+    slow = asyncio.create_task(a.ainvoke({"items": ["slow"]}, thread(), durability=durability))
+    await model.reached.wait()
+    while durability == "async" and (await b.aget_state(thread())).next != ("model",):
+        continue
+    fast = await b.ainvoke({"items": ["fast"]}, thread(), durability=durability)
+    model.released.set()
+    with pytest.raises(ConflictError, match="'chat'"):
+        await slow
+    assert ((await a.aget_state(thread())).values, fast["items"][-1]) == (fast, "re: fast")
+
+
+async def test_an_update_is_not_buried_by_a_run_nor_a_thread_brought_back_by_one(replicas):
+    for interfere in ("update", "delete"):
+        model, saver = Model(), GridctxSaver(replicas[1])
+        a, b = chat(GridctxSaver(replicas[0]), model, Items), chat(saver, model, Items)
+        slow = asyncio.create_task(a.ainvoke({"items": ["slow"]}, thread(interfere), durability="sync"))
+        await model.reached.wait()
+        await (
+            saver.adelete_thread("delete")
+            if interfere == "delete"
+            else b.aupdate_state(thread("update"), {"items": [1]})
+        )
+        model.released.set()
+        with pytest.raises(ConflictError):
+            await slow
+    assert (await b.aget_state(thread("update"))).values["items"] == ["slow", 1]
+    assert await replicas[0].get("delete") is None
+
+
+async def test_locked_runs_wait_or_are_refused(replicas):
+    savers = [GridctxSaver(store) for store in replicas]
+
+    def node(state):
+        with pytest.raises(InvalidError):
+            gridctx.current()
+        return echo(state)
+
+    async def run(n):
+        async with savers[n % 2].lock(thread()):
+            await chat(savers[n % 2], node).ainvoke(say(str(n)), thread())
+
+    def run_in_thread(n):
+        with savers[n % 2].lock(thread()):
+            chat(savers[n % 2], node).invoke(say(str(n)), thread())
+
+    await asyncio.gather(*map(run, range(4)), *(asyncio.to_thread(run_in_thread, n) for n in range(4, 8)))
+    said = texts((await chat(savers[0]).aget_state(thread())).values)
+    assert (sorted(said[::2]), said[1::2]) == (list("01234567"), [f"re: {text}" for text in said[::2]])
+    async with savers[0].lock(thread()):
+        with pytest.raises(LockedError):
+            async with savers[1].lock(thread(), wait=0):
+                pass
+        with pytest.raises(LockedError), savers[1].lock(thread(), wait=0):
+            pass
+
+
+class Reversing:
+    """A cipher whose output, like a real one's, differs each time."""
+
+    def encrypt(self, plaintext):
+        return "test", os.urandom(8) + plaintext[::-1]
+
+    def decrypt(self, name, ciphertext):
+        return ciphertext[8:][::-1]
+
+
+def in_subgraph(saver):
+    return chat(saver, chat(None))
+
+
+def windowed(saver):
+    def node(state):
+        return {"messages": [*(RemoveMessage(old.id) for old in state["messages"][:-30]), ("ai", "ok")]}
+
+    return chat(saver, node)
+
+
+@pytest.mark.parametrize("build", [chat, agent, in_subgraph, windowed, "encrypted"])
+async def test_storage_is_linear(build):
+    """Random text, which LZ4 cannot shrink, and the context's size, which is counted before compression."""
+    rng, sizes, text = random.Random(1), [], ""
+    async with gridctx.connect(archive="memory://") as store:
+        serde = EncryptedSerializer(Reversing()) if build == "encrypted" else None
+        graph = (chat if serde else build)(GridctxSaver(store, serde=serde))
+        for turn in range(40):
+            text = text if turn % 2 else rng.randbytes(2000).hex()
+            state = await graph.ainvoke(say("look_up A B C D E" if turn % 2 else text), thread())
+            sizes.append((await store.append("chat")).size)
+        assert sizes[39] - sizes[29] < 1.1 * (sizes[29] - sizes[19]), "whole states would make it 1.4"
+        fresh = (chat if serde else build)(GridctxSaver(store, serde=serde))
+        assert (await fresh.aget_state(thread())).values == state
+        assert (text[:500] in repr((await store.get("chat")).messages)) == (serde is None)
+
+
+@in_world
+async def test_the_archive_takes_at_most_three_times_the_text(world):
+    rng, node = random.Random(1), await world.node()
+
+    async def model(state):
+        return {"messages": [("ai", rng.randbytes(250).hex())]}
+
+    graph = chat(GridctxSaver(node), model)
+    for _ in range(100):
+        state = await graph.ainvoke(say(rng.randbytes(250).hex()), thread())
+    await node.flush()
+    stored = len(world.row("chat").data) + sum(map(len, world.archive.blocks.values()))
+    assert sum(map(len, texts(state))) == 100_000 < stored < 300_000
+
+
+def test_any_series_of_edits_comes_back_byte_for_byte():
+    rng, codec = random.Random(3), Codec(InMemorySaver().serde)
+    writer, values, stored = Blobs(), [rng.randbytes(3000), b"ab" * 2000], []
+    for _ in range(400):
+        data, other = bytearray(rng.choice(values[-6:])), rng.choice(values)
+        for _ in range(rng.randrange(4)):
+            at, start = rng.randrange(len(data) + 1), rng.randrange(len(other) + 1)
+            data[at : at + rng.choice([0, 1, 300])] = rng.choice([b"", rng.randbytes(70), other[start : start + 400]])
+        values.append(bytes(data))
+        stored.append(writer.write(Plain("bytes", values[-1]), codec, rng.choice("abc"))[1])
+    reader = Blobs()
+    blobs = [reader.read(one, codec) for one in stored]
+    assert [reader.plain(blob).data for blob in reversed(blobs)] == values[:1:-1]
+    assert sum(len(one[1]) for one in stored) < sum(map(len, values)) / 4
+
+
+async def test_an_edit_in_place_is_stored(replicas):
+    def node(state):
+        state["messages"][0].content += "!"
+        return echo(state)
+
+    for _ in range(3):
+        state = await chat(GridctxSaver(replicas[0]), node).ainvoke(say("x" * 200), thread())
+    assert texts(state)[0].endswith("x!!!")
+    assert (await chat(GridctxSaver(replicas[1])).aget_state(thread())).values == state
+
+
+@pytest.mark.parametrize("frequency", [4, 1000])
+@pytest.mark.parametrize("how", ["prune", "runs"])
+async def test_a_delta_channel_is_whole_after_checkpoints_are_removed(replicas, frequency, how):
+    savers = [GridctxSaver(store) for store in replicas]
+    a, b = (chat(saver, lambda state: {"items": ["ok"]}, with_delta(frequency)) for saver in savers)
+    await replicas[0].append("not a thread", "hello")
+    for n in range(7):
+        state = await [a, b][n % 2].ainvoke({"items": [n]}, thread(run_id=f"run-{n}"))
+    before = (await replicas[0].append("chat")).size
+    await (savers[0].aprune(["chat"]) if how == "prune" else savers[0].adelete_for_runs([f"run-{n}" for n in range(6)]))
+
+    history = [old async for old in b.aget_state_history(thread())]
+    assert (len(history), history[0].values) == (1 if how == "prune" else 3, state)
+    assert (await replicas[0].append("chat")).size < before
+    assert (await b.ainvoke({"items": [7]}, thread()))["items"] == [*state["items"], 7, "ok"]
+    assert len([found async for found in savers[0].alist(None)]) == len(history) + 3
+
+
+async def test_a_child_still_reads_after_its_parent_is_pruned(replicas):
+    saver = GridctxSaver(replicas[0])
+
+    def put(config, items):
+        checkpoint = empty_checkpoint() | {
+            "channel_values": {"items": items},
+            "channel_versions": {"items": len(items)},
+        }
+        return saver.put(config, checkpoint, {}, checkpoint["channel_versions"])
+
+    a, b, c = (letter * 500 for letter in "abc")
+    parent = put(thread(), [a])
+    children = [put(parent, [a, b]), put(parent, [a, c])]
+    cold = GridctxSaver(replicas[1])
+    assert [cold.get(child)["channel_values"]["items"] for child in children] == [[a, b], [a, c]]
+    saver.prune(["chat"])
+    assert (cold.get(parent), cold.get(thread())["channel_values"]) == (None, {"items": [a, c]})
+
+
+async def test_turns_keep_their_order_when_a_replicas_clock_is_behind(replicas, monkeypatch):
+    graph = chat(GridctxSaver(replicas[0]))
+    await graph.ainvoke(say("one"), thread())
+    behind = time.time_ns() - 60 * 10**9
+    monkeypatch.setattr("langgraph.checkpoint.base.id._last_v6_timestamp", None)
+    monkeypatch.setattr("langgraph.checkpoint.base.id.time.time_ns", lambda: behind)
+    await graph.ainvoke(say("two"), thread())
+    history = list(chat(GridctxSaver(replicas[1])).get_state_history(thread()))
+    assert history[0].config["configurable"]["checkpoint_id"] < history[-1].config["configurable"]["checkpoint_id"]
+    assert [state.metadata["step"] for state in history] == [4, 3, 2, 1, 0, -1]
+
+
+async def test_threads_are_listed_owned_expired_and_erased(replicas):
+    store = replicas[0]
+    graph = chat(GridctxSaver(store, owner=lambda config: config["configurable"].get("user"), ttl=3600))
+    await graph.ainvoke(say("secret"), thread(user="ada"))
+    await store.flush()
+    (summary,) = [summary async for summary in store.list()]
+    assert (summary.id, summary.owner, (summary.expires_at - summary.updated_at).seconds) == ("chat", "ada", 3600)
+    assert (await graph.aget_state(thread(user="eve"))).values == {}
+    with pytest.raises(NotFoundError):
+        await graph.ainvoke(say("mine"), thread(user="eve"))
+    with pytest.raises(InvalidError, match="owner"):
+        await graph.aget_state(thread())
+    assert await replicas[1].erase(owner="ada") == 1
+    assert texts(await graph.ainvoke(say("again"), thread(user="ada"))) == ["again", "re: again"]
+
+
+async def test_a_context_of_another_shape_is_refused_and_left_alone(replicas):
+    await replicas[0].append("chat", {"role": "user", "content": "hello"})
+    with pytest.raises(InvalidError, match="other than a LangGraph thread"):
+        await chat(GridctxSaver(replicas[0])).ainvoke(say("hi"), thread())
+    assert (await replicas[0].get("chat")).version == 1
+
+
+async def reply(state):
+    return echo(state)
+
+
+@in_world
+async def test_a_warm_turn_reads_the_head_once_and_lost_replies_store_nothing_twice(world):
+    node = await world.quiet_node()
+    graph = chat(GridctxSaver(node), reply)
+    await graph.ainvoke(say("one"), thread())
+    node.grid.traffic()
+    await graph.ainvoke(say("two"), thread())
+    assert (node.grid.count("get"), node.grid.count("replace_if_same") <= 4) == (1, True)
+    node.grid.lose_reply("replace_if_same")
+    assert len((await graph.ainvoke(say("three"), thread()))["messages"]) == 6
+    assert len((await node.get("chat")).messages) == 15
+    node.grid.state = "down"
+    with pytest.raises(gridctx.UnavailableError):
+        await graph.aget_state(thread())
+    node.grid.state = "up"
+
+
+@in_world
+async def test_records_that_are_rescued_out_of_order_add_up_again(world):
+    a, b = await world.quiet_node(), await world.quiet_node()
+    graphs = [chat(GridctxSaver(node), reply) for node in (a, b)]
+    await graphs[0].ainvoke(say("one" * 100), thread())
+    await a.flush()
+    before = world.in_grid("chat")
+    await graphs[0].ainvoke(say("two" * 100), thread())
+    state = await graphs[1].ainvoke(say("three" * 100), thread())
+    world.set_grid("chat", before)
+    await b.flush()  # rescues the third turn, which rests on the second
+    assert len((await graphs[1].aget_state(thread())).values["messages"]) == 2
+    await a.flush()
+    assert [(await graph.aget_state(thread())).values for graph in graphs] == [state, state]
+
+
+def test_one_saver_serves_threads_and_successive_event_loops():
+    with gridctx.connect_sync(archive="memory://") as store, ThreadPoolExecutor(4) as pool:
+        graph = chat(GridctxSaver(store), state=MessagesState)
+        list(pool.map(lambda id: graph.invoke(say("one"), thread(id)), range(8)))
+        for text in ("two", "three"):
+            asyncio.run(graph.ainvoke(say(text), thread(0)))
+        assert texts(graph.get_state(thread(0)).values)[::2] == ["one", "two", "three"]
