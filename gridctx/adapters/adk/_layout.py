@@ -1,0 +1,108 @@
+"""Where ADK's records lie, and what they hold.
+
+adk/APP                 the `app:` state, in `slots`; it has no owner
+adk/APP/USER            the `user:` state, in `slots`
+adk/APP/USER/SESSION    the session's own state, in `slots`, and its events, in `messages`
+"""
+
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from google.adk.events import Event
+from google.adk.sessions import Session, State
+from google.adk.sessions.base_session_service import GetSessionConfig
+from pydantic import TypeAdapter
+
+from gridctx import Context, InvalidError
+from gridctx.adapters._pydantic import Shape, plain
+
+_MARK, _FORMAT = "gridctx.format", "adk/1"
+UPDATED = "last_update_time"
+
+_EVENT = Shape(TypeAdapter(Event), "an event", exclude_none=True)
+
+
+class Scopes(NamedTuple):
+    """State by the record that holds it, with keys that have lost their prefix."""
+
+    app: dict[str, Any]
+    user: dict[str, Any]
+    session: dict[str, Any]
+
+    @classmethod
+    def split(cls, state: dict[str, Any]) -> "Scopes":
+        scopes = cls({}, {}, {})
+        for key, value in state.items():
+            if key.startswith(State.APP_PREFIX):
+                scopes.app[key.removeprefix(State.APP_PREFIX)] = value
+            elif key.startswith(State.USER_PREFIX):
+                scopes.user[key.removeprefix(State.USER_PREFIX)] = value
+            else:
+                scopes.session[key] = value
+        return scopes
+
+    def merged(self) -> dict[str, Any]:
+        app = {State.APP_PREFIX + key: value for key, value in self.app.items()}
+        return self.session | app | {State.USER_PREFIX + key: value for key, value in self.user.items()}
+
+
+def context_id(*names: str) -> str:
+    """Name the record of an app; of an app and a user; or of an app, a user and a session."""
+    if not all(isinstance(name, str) for name in names):
+        raise InvalidError("app_name, user_id and session_id must be text")
+    return "/".join(["adk", *(name.replace("%", "%25").replace("/", "%2F") for name in names)])
+
+
+def is_session_of(app_name: str, id: str) -> bool:
+    return id.startswith(context_id(app_name) + "/") and id.count("/") == 3
+
+
+def user_of(id: str) -> str:
+    return unquote(id.split("/")[2])
+
+
+def check_format(ctx: Context) -> Context:
+    if ctx.version and ctx.state.get(_MARK) != _FORMAT:
+        raise InvalidError(f"context {ctx.id!r} is not in the format {_FORMAT!r}; give ADK a namespace of its own")
+    return ctx
+
+
+def put_state(ctx: Context, state: dict[str, Any]) -> None:
+    check_format(ctx).state[_MARK] = _FORMAT
+    ctx.slots.update(state)
+
+
+def dump_state(state: dict[str, Any]) -> dict[str, Any]:
+    """Return it as it is stored, which is without its `temp:` keys."""
+    if not isinstance(state, dict) or not all(isinstance(key, str) for key in state):
+        raise InvalidError("state must be a dict whose keys are text")
+    return {
+        str(key): plain(value, f"the state's key {key!r:.80}")
+        for key, value in state.items()
+        if not key.startswith(State.TEMP_PREFIX)
+    }
+
+
+def dump_event(event: Event) -> dict[str, Any]:
+    actions = event.actions.model_copy(update={"state_delta": dump_state(event.actions.state_delta)})
+    data: dict[str, Any] = _EVENT.dump(event.model_copy(update={"actions": actions}))
+    return data
+
+
+def load_session(ctx: Context, app: dict[str, Any], user: dict[str, Any], config: GetSessionConfig) -> Session:
+    app_name, user_id, session_id = map(unquote, check_format(ctx).id.split("/")[1:])
+    events = [] if config.num_recent_events == 0 else ctx.messages
+    if config.after_timestamp is not None:
+        events = [event for event in events if event["timestamp"] >= config.after_timestamp]
+    if config.num_recent_events:
+        events = events[-config.num_recent_events :]
+    session = Session(
+        app_name=app_name,
+        user_id=user_id,
+        id=session_id,
+        state=Scopes(app, user, ctx.slots).merged(),
+        events=[_EVENT.load(event, ctx.id) for event in events],
+        last_update_time=ctx.state[UPDATED],
+    )
+    session._storage_update_marker = ctx.tip  # ADK's place for a service's revision
+    return session

@@ -1,0 +1,227 @@
+"""The session service.
+
+One call can change three records, and no commit spans two. The session goes first, because only its commit can be
+refused as stale, and a refused event must change nothing. The user's state follows, then the app's. Each commit of
+an append has a key made from the events, so a repeat of the call makes just those that are missing.
+"""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Coroutine
+from copy import deepcopy
+from functools import partial
+from typing import Any, TypeVar, Unpack
+from weakref import WeakValueDictionary
+
+from google.adk.errors import StaleSessionError
+from google.adk.errors.already_exists_error import AlreadyExistsError
+from google.adk.errors.session_not_found_error import SessionNotFoundError
+from google.adk.events import Event
+from google.adk.platform.time import get_time
+from google.adk.platform.uuid import new_uuid
+from google.adk.sessions import BaseSessionService, Session
+from google.adk.sessions.base_session_service import GetSessionConfig, ListSessionsResponse
+
+from gridctx import (
+    ConflictError,
+    Context,
+    GridctxError,
+    InvalidError,
+    NotFoundError,
+    OutcomeUnknownError,
+    Store,
+    SyncStore,
+    to_json,
+)
+from gridctx.adapters._arguments import Keeping, check_keeping, check_store, has_owner
+from gridctx.adapters.adk import _layout as layout
+from gridctx.adapters.adk._layout import Scopes, context_id
+
+T = TypeVar("T")
+
+_READS_AT_ONCE = 32
+
+
+class GridctxSessionService(BaseSessionService):
+    """Keeps each session in a context that its `user_id` owns. `ttl` is for sessions: shared state never expires."""
+
+    def __init__(self, store: Store | SyncStore, **keeping: Unpack[Keeping]) -> None:
+        self._store = check_store(store)
+        if has_owner(self._store):
+            raise InvalidError("ADK's user_id is the owner, so the store must not come from `as_owner`")
+        self._keeping = check_keeping(self._store, keeping)
+        self._shared_keeping = self._keeping.copy()
+        self._shared_keeping.pop("ttl", None)
+        self._appending: WeakValueDictionary[tuple[int, int], asyncio.Lock] = WeakValueDictionary()
+
+    async def create_session(
+        self, *, app_name: str, user_id: str, state: dict[str, Any] | None = None, session_id: str | None = None
+    ) -> Session:
+        """Return once the archive has the session, so that every replica lists it."""
+        id = _session_id(app_name, user_id, session_id or "", mints=True)
+        given = Scopes.split(layout.dump_state({} if state is None else state))
+        app, user = await asyncio.gather(
+            self._app_state(app_name), self.get_user_state(app_name=app_name, user_id=user_id)
+        )
+
+        async def create() -> Context:
+            options = self._keeping | {"create": "only", "durability": "archive"}
+            try:
+                async with self._store.as_owner(user_id).open(id, **options) as ctx:
+                    layout.put_state(ctx, given.session)
+                    ctx.state[layout.UPDATED] = get_time()
+            except ConflictError:
+                raise AlreadyExistsError(f"the session in context {id!r} already exists") from None
+            await self._share(app_name, user_id, given, key=None)
+            return ctx
+
+        ctx = await _to_its_end(create())
+        return layout.load_session(ctx, app | given.app, user | given.user, GetSessionConfig())
+
+    async def get_session(
+        self, *, app_name: str, user_id: str, session_id: str, config: GetSessionConfig | None = None
+    ) -> Session | None:
+        ctx, app, user = await asyncio.gather(
+            self._store.as_owner(user_id).get(_session_id(app_name, user_id, session_id)),
+            self._app_state(app_name),
+            self.get_user_state(app_name=app_name, user_id=user_id),
+        )
+        return layout.load_session(ctx, app, user, config or GetSessionConfig()) if ctx else None
+
+    async def list_sessions(self, *, app_name: str, user_id: str | None = None) -> ListSessionsResponse:
+        """Only the ids come from the archive. Each session is then read, so its state and time are current."""
+        view = self._store if user_id is None else self._store.as_owner(user_id)
+        ids = list({summary.id async for summary in view.list() if layout.is_session_of(app_name, summary.id)})
+        app = await self._app_state(app_name)
+
+        async def read(id: str) -> Session | None:
+            owner = layout.user_of(id)
+            ctx = await self._store.as_owner(owner).get(id)
+            user = await self.get_user_state(app_name=app_name, user_id=owner)
+            return layout.load_session(ctx, deepcopy(app), user, GetSessionConfig(num_recent_events=0)) if ctx else None
+
+        sessions: list[Session] = []
+        for start in range(0, len(ids), _READS_AT_ONCE):
+            sessions += filter(None, await asyncio.gather(*map(read, ids[start : start + _READS_AT_ONCE])))
+        sessions.sort(key=lambda session: (session.last_update_time, session.user_id, session.id))
+        return ListSessionsResponse(sessions=sessions)
+
+    async def delete_session(self, *, app_name: str, user_id: str, session_id: str) -> None:
+        await self._store.as_owner(user_id).delete(_session_id(app_name, user_id, session_id))
+
+    async def get_user_state(self, *, app_name: str, user_id: str) -> dict[str, Any]:
+        return _state_in(await self._store.as_owner(user_id).get(context_id(app_name, user_id)))
+
+    async def append_event(self, session: Session, event: Event) -> Event:
+        await self._append_in_turn(session, [event])
+        return event
+
+    async def append_events(self, session: Session, events: list[Event]) -> list[Event]:
+        """Store the events in one commit. After an `OutcomeUnknownError`, repeat the call with the same events."""
+        await self._append_in_turn(session, events)
+        return list(events)
+
+    async def _append_in_turn(self, session: Session, events: list[Event]) -> None:
+        """Tasks of one run share a `Session`. They take turns, or each would make it stale for the others."""
+        if complete := [event for event in events if not event.partial]:
+            loop = asyncio.get_running_loop()
+            async with self._appending.setdefault((id(loop), id(session)), asyncio.Lock()):
+                await _to_its_end(self._append(session, complete))
+
+    async def _append(self, session: Session, events: list[Event]) -> None:
+        id = _session_id(session.app_name, session.user_id, session.id)
+        view = self._store.as_owner(session.user_id)
+        stored = [layout.dump_event(event) for event in events]
+        changes = Scopes.split({k: v for event in stored for k, v in event["actions"]["stateDelta"].items()})
+        key = _digest(stored)
+        try:
+            async with view.open(id, **self._keeping | {"create": False, "on_conflict": "fail", "key": key}) as ctx:
+                layout.check_format(ctx)
+                base, version = ctx.tip, ctx.version
+                if not ctx.repeated:
+                    if not _is_current(session, ctx):
+                        raise _stale(id)
+                    layout.put_state(ctx, changes.session)
+                    ctx.messages.extend(stored)
+                    ctx.state[layout.UPDATED] = events[-1].timestamp
+        except ConflictError:
+            raise _stale(id) from None
+        except NotFoundError:
+            raise SessionNotFoundError(f"there is no session in context {id!r}") from None
+        await self._share(session.app_name, session.user_id, changes, key=_digest([id, ctx.created_at, key]))
+
+        if not ctx.repeated and ctx.version == version + 1:
+            session._storage_update_marker = ctx.tip
+        elif tip := await _tip_after(view, id, session._storage_update_marker or base, events[-1]):
+            session._storage_update_marker = tip
+        else:
+            return  # the session has these events already, or is stale
+        for event in events:
+            await super().append_event(session, event)
+        session.last_update_time = events[-1].timestamp
+
+    async def _share(self, app_name: str, user_id: str, changes: Scopes, *, key: str | None) -> None:
+        records = [
+            (self._store.as_owner(user_id), context_id(app_name, user_id), changes.user),
+            (self._store, context_id(app_name), changes.app),
+        ]
+        for view, id, state in records:
+            if state:
+                try:
+                    await view.update(id, partial(layout.put_state, state=state), **self._shared_keeping | {"key": key})
+                except GridctxError as error:
+                    raise OutcomeUnknownError(
+                        f"the session is stored, but its change to the state in context {id!r} may not be ({error})"
+                    ) from error
+
+    async def _app_state(self, app_name: str) -> dict[str, Any]:
+        return _state_in(await self._store.get(context_id(app_name)))
+
+
+def _state_in(ctx: Context | None) -> dict[str, Any]:
+    return layout.check_format(ctx).slots if ctx else {}
+
+
+def _session_id(app_name: str, user_id: str, session_id: str, *, mints: bool = False) -> str:
+    """As in ADK's own services, space around a session's id does not count."""
+    if isinstance(session_id, str):
+        session_id = session_id.strip() or (new_uuid() if mints else "")
+    return context_id(app_name, user_id, session_id)
+
+
+def _is_current(session: Session, ctx: Context) -> bool:
+    """A session that was built by hand, or has been through JSON, has no tip. Its last event stands in for one."""
+    if session._storage_update_marker is not None:
+        return session._storage_update_marker == ctx.tip
+    return [event.id for event in session.events[-1:]] == [event["id"] for event in ctx.messages[-1:]]
+
+
+async def _tip_after(view: Store, id: str, tip: str, event: Event) -> str | None:
+    """Return the tip that follows `tip`, if that commit ended with `event`.
+
+    The newest tip will not do:  our commit lands and its reply is lost;  another writer appends;  we find ours.
+    """
+    try:
+        commits = await view.history(id, since=tip, limit=1)
+    except NotFoundError:
+        return None
+    return next((commit.tip for commit in commits if [last["id"] for last in commit.messages[-1:]] == [event.id]), None)
+
+
+def _stale(id: str) -> StaleSessionError:
+    return StaleSessionError(f"the session in context {id!r} has been modified in storage; get it again")
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(to_json(value, name="events")).encode()).hexdigest()
+
+
+async def _to_its_end(work: Coroutine[Any, Any, T]) -> T:
+    """Put off a cancellation until the work is done, so that it never falls between two records."""
+    task = asyncio.create_task(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.wait([task])
+        raise
