@@ -1,0 +1,212 @@
+"""A conversation store for pydantic-ai.
+
+A conversation is one context: its record is `state["record"]`, and `messages` is a log of the entries of all its
+branches. A fork copies the entries that it keeps, under the same ids. So no context depends on another, and a save
+is one commit, while a delete, an erase or an expiry needs no count of references.
+"""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from datetime import datetime
+from typing import Any, TypeVar, Unpack
+
+from gridctx import Context, CorruptError, InvalidError, NotFoundError, Options, Store, SyncStore
+from gridctx.adapters._arguments import Keeping, check_keeping, check_store, has_owner
+from gridctx.lazy import extra
+
+with extra("pydantic-ai"):
+    from pydantic import TypeAdapter
+    from pydantic_ai.conversation_store import (
+        ConversationConflict,
+        ConversationDetails,
+        ConversationEntry,
+        ConversationRecord,
+        ConversationStore,
+    )
+
+    from gridctx.adapters._pydantic import Shape, plain
+
+__all__ = ["GridctxConversationStore"]
+
+T = TypeVar("T")
+_Stored = dict[str, Any]
+
+_MARK, _FORMAT = "gridctx.format", "pydantic-ai/1"
+_DETAILS = ("title", "metadata")
+_RECORD = Shape(TypeAdapter(ConversationRecord), "a conversation's record")
+_ENTRY = Shape(TypeAdapter(ConversationEntry), "a message")
+
+
+class GridctxConversationStore(ConversationStore):
+    """Keeps each conversation in the context of its id. The owner is the view's if it has one, or else the `scope`."""
+
+    def __init__(self, store: Store | SyncStore, **keeping: Unpack[Keeping]) -> None:
+        self._store = check_store(store)
+        self._keeping = check_keeping(self._store, keeping)
+        self._has_owner = has_owner(self._store)
+
+    async def read_record(self, conversation_id: str) -> ConversationRecord | None:
+        ctx = await self._store.get(conversation_id)
+        return _record(ctx) if ctx else None
+
+    async def read_records(self, *, scope: str | None = None, limit: int | None = None) -> Sequence[ConversationRecord]:
+        """Another replica's save counts for the choice of the newest `limit` once it has been flushed."""
+        if limit == 0:
+            return []
+        if limit is not None:
+            await self._store.flush()
+        records: list[ConversationRecord] = []
+        async for listed_at, ctx in _conversations(self._view(scope)):
+            # A record is made before its commit, so none from here on can be newer than `listed_at`.
+            if len(records) == limit and listed_at and listed_at < records[-1].updated_at:
+                break
+            if (record := _record(ctx)).scope == scope or scope is None:
+                records.append(record)
+                records = sorted(records, key=lambda record: record.updated_at, reverse=True)[:limit]
+        return records
+
+    async def write_record(
+        self,
+        record: ConversationRecord,
+        *,
+        new_entries: Sequence[ConversationEntry] = (),
+        expected_revision: str | None,
+    ) -> None:
+        """Store the record and its entries in one commit. A new conversation waits for the archive, to be listed."""
+        id, stored = record.conversation_id, _RECORD.dump(record)
+        entries = [_ENTRY.dump(entry) for entry in new_entries]
+        if expected_revision is None and record.forked_from is not None and record.forked_at is not None:
+            source = await self._store.get(record.forked_from)
+            entries = (_history(_log(source), record.forked_at) or []) + entries
+
+        def write(ctx: Context) -> None:
+            _expect(ctx, expected_revision)
+            ctx.messages.extend(entries)
+            if any(_history(ctx.messages, last) is None for last in (record.head_id, *record.branches)):
+                raise ConversationConflict(id)
+            if ctx.version:
+                ctx.state["record"].update({name: value for name, value in stored.items() if name not in _DETAILS})
+            else:
+                ctx.state.update({_MARK: _FORMAT, "record": stored})
+
+        if expected_revision is None:
+            await _update(self._view(record.scope), id, write, self._keeping | {"durability": "archive"})
+        else:
+            await _update(self._store, id, write, self._keeping)
+
+    async def write_details(
+        self,
+        conversation_id: str,
+        details: ConversationDetails,
+        *,
+        expected_revision: str,
+        expected: ConversationDetails | None = None,
+    ) -> ConversationRecord:
+        if any(name not in _DETAILS for name in (*details, *(expected or ()))):
+            raise NotImplementedError("only a conversation's title and metadata can be updated")
+        changes = plain(details, "a conversation's title or metadata")
+
+        def write(ctx: Context) -> ConversationRecord:
+            _expect(ctx, expected_revision)
+            record = _record(ctx)
+            if any(getattr(record, name) != value for name, value in (expected or {}).items()):
+                raise ConversationConflict(conversation_id)
+            vars(record).update(changes)
+            stored = _RECORD.dump(record)
+            ctx.state["record"].update({name: stored[name] for name in changes})
+            return record
+
+        return await _update(self._store, conversation_id, write, self._keeping)
+
+    async def delete_record(self, conversation_id: str, *, expected_revision: str) -> None:
+        """Delete the record and every entry in its context. Forks keep their copies.
+
+        The revision is checked first, so a save that lands between the check and the delete is deleted too.
+        """
+        ctx = await self._store.get(conversation_id)
+        if ctx is None:
+            raise ConversationConflict(conversation_id)
+        _expect(ctx, expected_revision)
+        # As its owner. Otherwise:  we check;  it is deleted;  someone else takes the id;  we delete theirs.
+        view = self._store if ctx.owner is None else self._store.as_owner(ctx.owner)
+        if not await view.delete(conversation_id):
+            raise ConversationConflict(conversation_id)
+
+    async def read_entry(self, entry_id: str) -> ConversationEntry:
+        """Search every conversation of the view. `load_entries` reads only one."""
+        return (await self.read_history(entry_id, limit=1))[0]
+
+    async def read_history(self, head_id: str | None, *, limit: int | None = None) -> list[ConversationEntry]:
+        """Search every conversation of the view. `load_entries` reads only one."""
+        if head_id is None or limit == 0:
+            return []
+        async for _, ctx in _conversations(self._store):
+            if history := _history(ctx.messages, head_id):
+                return _entries(history, limit, ctx.id)
+        raise KeyError(head_id)
+
+    async def _history_of(
+        self, record: ConversationRecord, *, limit: int | None = None, up_to: str | None = None
+    ) -> list[ConversationEntry] | None:
+        """The base class reads every history through this, the last call that knows the conversation."""
+        ctx = await self._store.get(id := record.conversation_id)
+        history = _history(_log(ctx), record.head_id if up_to is None else up_to)
+        if history is not None:
+            return _entries(history, limit, id)
+        if ctx and _record(ctx).revision == record.revision:
+            raise CorruptError(f"context {id!r} lacks a message that its record names")
+        return None
+
+    def _view(self, scope: str | None) -> Store:
+        return self._store if scope is None or self._has_owner else self._store.as_owner(scope)
+
+
+async def _update(view: Store, id: str, write: Callable[[Context], T], options: Options) -> T:
+    try:
+        return await view.update(id, write, **options)
+    except NotFoundError:  # it was deleted meanwhile, or the id is another owner's
+        raise ConversationConflict(id) from None
+
+
+async def _conversations(view: Store) -> AsyncIterator[tuple[datetime | None, Context]]:
+    """Yield each conversation after the time of its last flushed commit, newest first."""
+    async for summary in view.list():
+        ctx = await view.get(summary.id)
+        if ctx and str(ctx.state.get(_MARK)).startswith("pydantic-ai/"):
+            yield summary.updated_at, _checked(ctx)
+
+
+def _checked(ctx: Context) -> Context:
+    if ctx.state.get(_MARK) != _FORMAT:
+        raise InvalidError(f"context {ctx.id!r} is not in the format {_FORMAT!r}; use another id or namespace")
+    return ctx
+
+
+def _record(ctx: Context) -> ConversationRecord:
+    """The context's id counts, so that a copy made by `store.fork` is a conversation of its own."""
+    record = _RECORD.load(_checked(ctx).state.get("record"), ctx.id)
+    record.conversation_id = ctx.id
+    return record
+
+
+def _expect(ctx: Context, revision: str | None) -> None:
+    if (_record(ctx).revision if ctx.version else None) != revision:
+        raise ConversationConflict(ctx.id)
+
+
+def _log(ctx: Context | None) -> list[_Stored]:
+    return _checked(ctx).messages if ctx else []
+
+
+def _history(log: list[_Stored], last: str | None) -> list[_Stored] | None:
+    """Return the entries up to `last`, or None if one is missing. In the log, each comes after its parent."""
+    history = []
+    for entry in reversed(log):
+        if isinstance(entry, dict) and last is not None and entry.get("id") == last:
+            history.append(entry)
+            last = entry["parent_id"]
+    return history[::-1] if last is None else None
+
+
+def _entries(history: list[_Stored], limit: int | None, id: str) -> list[ConversationEntry]:
+    start = 0 if limit is None else max(len(history) - limit, 0)
+    return [_ENTRY.load(entry, id) for entry in history[start:]]
