@@ -13,6 +13,7 @@ from google.adk.errors import StaleSessionError
 from google.adk.errors.already_exists_error import AlreadyExistsError
 from google.adk.errors.session_not_found_error import SessionNotFoundError
 from google.adk.events import Event, EventActions
+from google.adk.runners import Runner
 from google.adk.sessions import BufferedSessionService, Session
 from google.adk.sessions.base_session_service import GetSessionConfig
 from google.adk.tools.tool_confirmation import ToolConfirmation
@@ -22,7 +23,7 @@ from pydantic import BaseModel
 
 import gridctx
 from gridctx.adapters.adk import GridctxSessionService, from_uri
-from tests.adapters.adk_agent import say
+from tests.adapters.adk_agent import root_agent, say
 from tests.world import in_world
 
 ADA = {"app_name": "shop", "user_id": "ada"}
@@ -354,6 +355,15 @@ async def test_a_cancelled_append_changes_all_three_records(world):
     assert (await b.get_session(**CHAT)).state == EVERY_SCOPE
     await a.append_event(session, event("next"))
     assert texts(await b.get_session(**CHAT)) == ["cut", "next"]
+
+
+@in_world
+async def test_closing_the_runner_flushes(world):
+    _, a, _ = await two_services(world)
+    await a.append_event(await a.create_session(**CHAT), event(state=EVERY_SCOPE))
+    assert await world.cold("adk/shop") is None
+    await Runner(app_name="shop", agent=root_agent, session_service=a).close()
+    assert (await world.cold("adk/shop")).slots == {"open": True}
 
 
 @in_world

@@ -122,6 +122,10 @@ class GridctxSessionService(BaseSessionService):
         await self._append_in_turn(session, events)
         return list(events)
 
+    async def flush(self) -> None:
+        """Return once the archive has every change. `Runner.close` calls this, and so do ADK's servers as they stop."""
+        await self._store.flush()
+
     async def _append_in_turn(self, session: Session, events: list[Event]) -> None:
         """Tasks of one run share a `Session`. They take turns, or each would make it stale for the others."""
         if complete := [event for event in events if not event.partial]:
