@@ -7,7 +7,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from gridctx.backends.interfaces import Row
 from gridctx.chain.head import Head
 from gridctx.chain.keys import describe, is_context_key, make_key, split_key
-from gridctx.errors import CorruptError, InvalidError, OutcomeUnknownError, UnavailableError
+from gridctx.chain.tips import Place
+from gridctx.errors import ConflictError, CorruptError, InvalidError, OutcomeUnknownError, UnavailableError
 from gridctx.history import Summary, summarise
 from gridctx.turns.replica import Replica
 from gridctx.upkeep.remover import Deletion
@@ -38,9 +39,18 @@ async def list_contexts(
             return
 
 
-async def delete(replica: Replica, key: str, owner: str | None) -> bool:
-    deletion = Deletion(lambda head: not head.is_foreign_to(owner))
-    is_damaged = False
+async def delete(replica: Replica, key: str, owner: str | None, expect: Place | None = None) -> bool:
+    is_damaged = has_moved = False
+
+    def applies_to(head: Head) -> bool:
+        nonlocal has_moved
+        if head.is_foreign_to(owner):
+            return False
+        is_expected = expect is None or expect.matches(head.generation, head.version, head.tip)
+        has_moved = not is_expected and head.version > 0
+        return is_expected
+
+    deletion = Deletion(applies_to)
 
     async def attempt() -> bool:
         nonlocal is_damaged
@@ -48,8 +58,10 @@ async def delete(replica: Replica, key: str, owner: str | None) -> bool:
             await replica.remover.delete(key, deletion)
         except CorruptError:
             is_damaged = True
-            if not await replica.remover.delete_damaged(key, owner):
+            if expect or not await replica.remover.delete_damaged(key, owner):
                 raise
+        if has_moved and not deletion.existed:
+            raise ConflictError(f"{describe(key)}: it is not as expected, and has not been deleted")
         return deletion.existed or is_damaged
 
     try:

@@ -11,8 +11,9 @@ import asyncio
 import os
 import signal
 import threading
+import time
 from collections.abc import Iterable
-from concurrent.futures import wait
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Protocol
 from weakref import WeakSet
@@ -52,10 +53,18 @@ def _wind_down(running: list[tuple[asyncio.AbstractEventLoop, Replica]]) -> None
         endings = []
         for loop, replica in running:
             with suppress(RuntimeError):  # the loop has just been closed
-                endings.append(asyncio.run_coroutine_threadsafe(replica.wind_down(), loop))
-        wait(endings, timeout=max(replica.settings.timeout for _, replica in running))
+                endings.append((loop, asyncio.run_coroutine_threadsafe(replica.wind_down(), loop)))
+        deadline = time.monotonic() + max(replica.settings.timeout for _, replica in running)
+        for loop, ending in endings:
+            while not (loop.is_closed() or _has_run(ending)) and time.monotonic() < deadline:
+                time.sleep(0.01)
     finally:
         _die()
+
+
+def _has_run(ending: Future[None]) -> bool:
+    """A loop that is ending cancels it, and flushes as it closes. uvicorn raises the signal again just before that."""
+    return ending.done() and not ending.cancelled()
 
 
 def _die() -> None:

@@ -64,6 +64,11 @@ class Store:
         """Finish the saves that are under way, flush, and disconnect."""
         await self._connection.close()
 
+    @property
+    def owner(self) -> str | None:
+        """The user that this view is for, if it comes from `as_owner`."""
+        return self._owner
+
     def as_sync(self) -> "SyncStore":
         """Return this same view without `await`. Its calls run in a thread, which ends when either is closed."""
         from gridctx.sync import SyncStore  # which is built on this module
@@ -151,9 +156,10 @@ class Store:
         async for generation, entry in (await self._reads(id)).watch(_place(since, "since")):
             yield describe_commit(make_key(self._namespace, id), generation, entry)
 
-    async def delete(self, id: str) -> bool:
+    async def delete(self, id: str, *, expect: int | str | None = None) -> bool:
         """Remove a context from every tier, and say whether it existed. Turns that began before are refused."""
-        return await catalogue.delete(await self._connection.replica(), make_key(self._namespace, id), self._owner)
+        key, place = make_key(self._namespace, id), _place(expect, "expect")
+        return await catalogue.delete(await self._connection.replica(), key, self._owner, place)
 
     async def erase(self, *, owner: str) -> int:
         """Delete all of one owner's contexts in this namespace, and return how many there were."""

@@ -78,6 +78,10 @@ class SyncStore:
     def close(self) -> None:
         self._thread.close()
 
+    @property
+    def owner(self) -> str | None:
+        return self._store.owner
+
     def as_async(self) -> Store:
         """Return this same view with `await`, for any event loop."""
         return self._store
@@ -138,8 +142,8 @@ class SyncStore:
     def watch(self, id: str, *, since: int | str | None = None) -> Iterator[Commit]:
         return self._iterate(self._store.watch(id, since=since))
 
-    def delete(self, id: str) -> bool:
-        return self._run(lambda: self._store.delete(id))
+    def delete(self, id: str, *, expect: int | str | None = None) -> bool:
+        return self._run(lambda: self._store.delete(id, expect=expect))
 
     def erase(self, *, owner: str) -> int:
         return self._run(lambda: self._store.erase(owner=owner))

@@ -19,16 +19,6 @@ def check_store(store: object) -> Store:
     return store if isinstance(store, Store) else store.as_async()
 
 
-def has_owner(store: Store) -> bool:
-    """Say whether a view comes from `as_owner`. Only such a view refuses to become one of two people's."""
-    try:
-        store.as_owner("one")
-        store.as_owner("another")
-    except InvalidError:
-        return True
-    return False
-
-
 def check_keeping(store: Store, keeping: Keeping) -> Options:
     for name in keeping:
         if name not in Keeping.__annotations__:

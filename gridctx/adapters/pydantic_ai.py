@@ -6,11 +6,12 @@ is one commit, while a delete, an erase or an expiry needs no count of reference
 """
 
 from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, TypeVar, Unpack
 
-from gridctx import Context, CorruptError, InvalidError, NotFoundError, Options, Store, SyncStore
-from gridctx.adapters._arguments import Keeping, check_keeping, check_store, has_owner
+from gridctx import ConflictError, Context, CorruptError, InvalidError, NotFoundError, Options, Store, SyncStore
+from gridctx.adapters._arguments import Keeping, check_keeping, check_store
 from gridctx.lazy import extra
 
 with extra("pydantic-ai"):
@@ -42,7 +43,6 @@ class GridctxConversationStore(ConversationStore):
     def __init__(self, store: Store | SyncStore, **keeping: Unpack[Keeping]) -> None:
         self._store = check_store(store)
         self._keeping = check_keeping(self._store, keeping)
-        self._has_owner = has_owner(self._store)
 
     async def read_record(self, conversation_id: str) -> ConversationRecord | None:
         ctx = await self._store.get(conversation_id)
@@ -118,18 +118,13 @@ class GridctxConversationStore(ConversationStore):
         return await _update(self._store, conversation_id, write, self._keeping)
 
     async def delete_record(self, conversation_id: str, *, expected_revision: str) -> None:
-        """Delete the record and every entry in its context. Forks keep their copies.
-
-        The revision is checked first, so a save that lands between the check and the delete is deleted too.
-        """
-        ctx = await self._store.get(conversation_id)
-        if ctx is None:
-            raise ConversationConflict(conversation_id)
-        _expect(ctx, expected_revision)
-        # As its owner. Otherwise:  we check;  it is deleted;  someone else takes the id;  we delete theirs.
-        view = self._store if ctx.owner is None else self._store.as_owner(ctx.owner)
-        if not await view.delete(conversation_id):
-            raise ConversationConflict(conversation_id)
+        """Delete the record and every entry in its context. Forks keep their copies."""
+        while ctx := await self._store.get(conversation_id):
+            _expect(ctx, expected_revision)
+            with suppress(ConflictError):  # a change of its title keeps the revision
+                if await self._store.delete(conversation_id, expect=ctx.tip):
+                    return
+        raise ConversationConflict(conversation_id)
 
     async def read_entry(self, entry_id: str) -> ConversationEntry:
         """Search every conversation of the view. `load_entries` reads only one."""
@@ -157,7 +152,7 @@ class GridctxConversationStore(ConversationStore):
         return None
 
     def _view(self, scope: str | None) -> Store:
-        return self._store if scope is None or self._has_owner else self._store.as_owner(scope)
+        return self._store if scope is None or self._store.owner else self._store.as_owner(scope)
 
 
 async def _update(view: Store, id: str, write: Callable[[Context], T], options: Options) -> T:

@@ -152,6 +152,20 @@ def test_a_signal_flushes_and_frees_the_lock(programs, style, sign):
     assert archived == programs.messages(archived=False) == list(range(len(archived)))
 
 
+def test_a_signal_that_comes_as_the_event_loop_ends_still_flushes(programs):
+    process = programs.start("""
+        import signal
+        async def main():
+            await connect().append("chat", "last words")
+            signal.raise_signal(signal.SIGTERM)  # as uvicorn does
+            time.sleep(0.1)
+            await asyncio.sleep(0)
+        asyncio.run(main())
+    """)
+    assert process.wait() == -signal.SIGTERM
+    assert programs.messages(archived=True) == ["last words"]
+
+
 def test_an_applications_own_handler_of_sigterm_is_left_alone(programs):
     programs.run("""
         import signal

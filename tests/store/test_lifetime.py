@@ -6,7 +6,7 @@ import math
 import pytest
 from cachetools import Cache
 
-from gridctx import NotFoundError
+from gridctx import ConflictError, NotFoundError
 from tests.world import in_world
 
 
@@ -162,3 +162,15 @@ async def test_a_deleted_context_leaves_the_memory_of_a_replica_that_never_hears
     assert Cache.__len__(cache) == 1  # its own `len` would drop what has expired
     await asyncio.sleep(60 + 5)
     assert Cache.__len__(cache) == 0
+
+
+async def test_a_delete_can_expect_a_tip(a, b):
+    first = await a.append("chat", "one")
+    second = await b.append("chat", "two")
+    with pytest.raises(ConflictError):
+        await a.delete("chat", expect=first.tip)
+    assert (await a.as_owner("eve").delete("chat", expect=first.tip), await b.tail("chat", 5)) == (
+        False,
+        ["one", "two"],
+    )
+    assert [await a.delete("chat", expect=second.tip) for _ in range(2)] == [True, False]

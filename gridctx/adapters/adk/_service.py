@@ -34,7 +34,7 @@ from gridctx import (
     SyncStore,
     to_json,
 )
-from gridctx.adapters._arguments import Keeping, check_keeping, check_store, has_owner
+from gridctx.adapters._arguments import Keeping, check_keeping, check_store
 from gridctx.adapters.adk import _layout as layout
 from gridctx.adapters.adk._layout import Scopes, context_id
 
@@ -48,7 +48,7 @@ class GridctxSessionService(BaseSessionService):
 
     def __init__(self, store: Store | SyncStore, **keeping: Unpack[Keeping]) -> None:
         self._store = check_store(store)
-        if has_owner(self._store):
+        if self._store.owner:
             raise InvalidError("ADK's user_id is the owner, so the store must not come from `as_owner`")
         self._keeping = check_keeping(self._store, keeping)
         self._shared_keeping = self._keeping.copy()
