@@ -6,7 +6,7 @@ import os
 import platform
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,7 +25,7 @@ from bench.speed.errors import RunError
 from bench.speed.loops import LOOPS
 from bench.speed.plan import Plan
 from bench.speed.report import Report, Table, target_table
-from bench.speed.rig import running_rig
+from bench.speed.rig import Rig, running_rig
 from bench.speed.sections import cold, delay, growth, hot, imports, latency, middleware, paced, throughput
 from bench.speed.targets import GOALS
 from bench.workload import Workload
@@ -57,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail("--chart needs the growth section, and a folder that exists", 2)
     try:
         plan = _plan(options)
-        with _arena(plan, options.cluster) as arena:
+        with rig_on(options.cluster) as rig, closing(Arena(plan, rig)) as arena:
             _run(arena, options)
     except CorpusError as error:
         return _fail(error, 2)
@@ -105,7 +105,7 @@ def _conditions(arena: Arena) -> dict[str, object]:
 
 def _plan(options: argparse.Namespace) -> Plan:
     return Plan(
-        workloads=_workloads(options),
+        workloads=chosen_workloads(options, GOALS),
         names_workloads=bool(options.workload),
         contestants=options.contestant or [],
         repeats=options.repeats,
@@ -123,11 +123,12 @@ def _plan(options: argparse.Namespace) -> Plan:
     )
 
 
-def _workloads(options: argparse.Namespace) -> list[Workload]:
+def chosen_workloads(options: argparse.Namespace, usual: Iterable[str]) -> list[Workload]:
+    """Follow `--corpus`, `--seed`, `--workload` and `--limit`."""
     corpus = {each.name: each.conversations for each in read_corpus(options.corpus)} if options.corpus else {}
     known = list(corpus or SHAPES)
     workloads = []
-    for name in dict.fromkeys(options.workload or [name for name in GOALS if name in known] or known):
+    for name in dict.fromkeys(options.workload or [name for name in usual if name in known] or known):
         if name not in known:
             raise CorpusError(f"there is no workload {name!r}; there are {', '.join(known)}")
         conversations = corpus[name] if corpus else generate(name, options.seed).conversations
@@ -136,7 +137,8 @@ def _workloads(options: argparse.Namespace) -> list[Workload]:
 
 
 @contextmanager
-def _arena(plan: Plan, cluster_directory: Path | None) -> Iterator[Arena]:
+def rig_on(cluster_directory: Path | None) -> Iterator[Rig]:
+    """Use the running cluster of that folder, or else start one."""
     with TemporaryDirectory(prefix="gridctx-speed-") as directory, ExitStack() as stack:
         cluster = LocalCluster(cluster_directory or Path(directory))
         if not cluster_directory:
@@ -144,8 +146,7 @@ def _arena(plan: Plan, cluster_directory: Path | None) -> Iterator[Arena]:
             stack.enter_context(cluster)
         elif not all(server.running for server in cluster.servers):
             raise CommandError(f"the cluster in {cluster_directory} is not running with three members")
-        rig = stack.enter_context(running_rig(Path(directory), cluster))
-        yield stack.enter_context(closing(Arena(plan, rig)))
+        yield stack.enter_context(running_rig(Path(directory), cluster))
 
 
 def _fail(reason: object, status: int) -> int:

@@ -29,9 +29,9 @@ _PUBLIC = {
     "coding-agent": Goals(1.5, 5, 0.5, 1.6),
     "coding-long": Goals(10, 8, 0.35, None),
 }
-_IMITATES = {"generated-short": "slots", "generated-tools": "support-tools", "generated-coding": "coding-long"}
+IMITATES = {"generated-short": "slots", "generated-tools": "support-tools", "generated-coding": "coding-long"}
 
-GOALS = _PUBLIC | {name: _PUBLIC[model] for name, model in _IMITATES.items()}
+GOALS = _PUBLIC | {name: _PUBLIC[model] for name, model in IMITATES.items()}
 
 MONGODB_LATENCY_TO_OURS = 7
 LATE_TIME_TO_EARLY = 2
