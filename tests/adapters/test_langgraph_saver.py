@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from langchain_core.messages import RemoveMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
@@ -23,6 +23,7 @@ import gridctx
 from gridctx import ConflictError, InvalidError, LockedError, NotFoundError
 from gridctx.adapters.langgraph import GridctxSaver
 from gridctx.adapters.langgraph.blobs import Blobs, Codec, Plain
+from gridctx.adapters.langgraph.message_lists import MessageLists
 from tests.adapters.graphs import SIGNATURE, Items, agent, chat, echo, say, texts, thread, with_delta
 from tests.world import in_world
 
@@ -272,14 +273,36 @@ def test_any_series_of_edits_comes_back_byte_for_byte():
     assert sum(len(one[1]) for one in stored) < sum(map(len, values)) / 4
 
 
+def test_a_list_of_messages_gives_the_serialisers_own_bytes_after_any_edit():
+    codec, lists = Codec(InMemorySaver().serde), MessageLists()
+    messages = [AIMessage("hi", tool_calls=[{"name": "f", "args": {"n": 1}, "id": "c"}]) for _ in range(14)]
+    arguments = messages[3].tool_calls[0]["args"]
+    for edit in [
+        lambda: None,
+        lambda: messages.append(HumanMessage("the header grows")),
+        lambda: messages.append(HumanMessage("at sixteen")),
+        lambda: arguments.update(n=True),
+        lambda: arguments.update(m=arguments.pop("n")),
+        lambda: setattr(messages[0], "unknown", b"field"),
+        lambda: messages.__setitem__(15, SystemMessage("at sixteen")),
+        lambda: arguments.update(m={1, 2}),
+        lambda: arguments["m"].add(3),
+        lambda: messages.pop(3),
+        lambda: messages.pop(),
+    ]:
+        edit()
+        assert [lists.dump("messages", messages, codec) for _ in range(2)] == [codec.dump(messages)] * 2
+
+
 async def test_an_edit_in_place_is_stored(replicas):
     def node(state):
         state["messages"][0].content += "!"
         return echo(state)
 
-    for _ in range(3):
-        state = await chat(GridctxSaver(replicas[0]), node).ainvoke(say("x" * 200), thread())
-    assert texts(state)[0].endswith("x!!!")
+    graph = chat(GridctxSaver(replicas[0]), node)
+    for _ in range(7):
+        state = await graph.ainvoke(say("x" * 200), thread())
+    assert texts(state)[0].endswith("x!!!!!!!")
     assert (await chat(GridctxSaver(replicas[1])).aget_state(thread())).values == state
 
 
@@ -366,7 +389,7 @@ async def test_a_warm_turn_reads_the_head_once_and_lost_replies_store_nothing_tw
     await graph.ainvoke(say("one"), thread())
     node.grid.traffic()
     await graph.ainvoke(say("two"), thread())
-    assert (node.grid.count("get"), node.grid.count("replace_if_same") <= 4) == (1, True)
+    assert (node.grid.count("get"), node.grid.count("replace_if_same")) == (1, 3)
     node.grid.lose_reply("replace_if_same")
     assert len((await graph.ainvoke(say("three"), thread()))["messages"]) == 6
     assert len((await node.get("chat")).messages) == 15

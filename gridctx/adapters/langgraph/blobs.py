@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from gridctx.adapters.langgraph.delta import SHORTEST, matches
 
@@ -32,6 +33,7 @@ class Codec:
     def __init__(self, serde: SerializerProtocol) -> None:
         self._serde = serde
         self._plain = serde.serde if isinstance(serde, EncryptedSerializer) else serde
+        self.is_standard = type(self._plain) is JsonPlusSerializer
 
     def dump(self, value: Any) -> Plain:
         tag, data = self._plain.dumps_typed(value)

@@ -86,7 +86,8 @@ class Calls:
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, versions: ChannelVersions
     ) -> RunnableConfig:
         with self._use(config) as thread:
-            await thread.put(put := PutCheckpoint(config, checkpoint, metadata, versions, self._codec), self._codec)
+            put = PutCheckpoint(config, checkpoint, metadata, versions, self._codec, thread.lists)
+            await thread.put(put, self._codec)
         return config_of(thread_of(config), put.ns, checkpoint["id"])
 
     async def put_writes(self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task: str, path: str) -> None:

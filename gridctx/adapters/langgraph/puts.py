@@ -20,6 +20,7 @@ from langgraph.checkpoint.base import (
 from gridctx import ConflictError
 from gridctx.adapters.langgraph.blobs import Codec
 from gridctx.adapters.langgraph.log import Log, Record, Saved
+from gridctx.adapters.langgraph.message_lists import MessageLists
 
 
 class LatestId(str):
@@ -60,6 +61,7 @@ class PutCheckpoint:
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
         codec: Codec,
+        lists: MessageLists,
     ) -> None:
         configurable = config["configurable"]
         self.ns: str = configurable.get("checkpoint_ns", "")
@@ -68,7 +70,9 @@ class PutCheckpoint:
         self._versions, self._new_versions = dict(checkpoint["channel_versions"]), new_versions
         self._values = checkpoint["channel_values"]
         # Now, since the run goes on meanwhile, and its nodes may edit these in place.
-        self._changed = {name: codec.dump(value) for name, value in self._values.items() if name in new_versions}
+        self._changed = {
+            name: lists.dump(name, value, codec) for name, value in self._values.items() if name in new_versions
+        }
         body = {name: part for name, part in checkpoint.items() if name not in ("id", "channel_values")}
         self._parts = codec.dump(body), codec.dump(get_checkpoint_metadata(config, metadata))
 

@@ -16,10 +16,12 @@ from contextlib import asynccontextmanager
 from gridctx import ConflictError, GridctxError, NotFoundError, Options, Store, SyncStore
 from gridctx.adapters.langgraph.blobs import Codec
 from gridctx.adapters.langgraph.log import Log, NotAThreadError, Record
-from gridctx.adapters.langgraph.puts import Notes, Put
+from gridctx.adapters.langgraph.message_lists import MessageLists
+from gridctx.adapters.langgraph.puts import Notes, Put, PutCheckpoint
 from gridctx.blocking import settled
 
 _TRIES = 100
+_ROUNDS = 8
 
 logger = logging.getLogger("gridctx")
 
@@ -33,12 +35,13 @@ class Thread:
         self._log: Log | None = None
         self._tip: str | int = 0
         self._notes = Notes()
+        self.lists = MessageLists()
         self._waiting: dict[Put, None] = {}
         self._outcomes: dict[Put, Exception | None] = {}
 
     @property
     def weight(self) -> int:
-        return 2000 + (log.blobs.weight if (log := self._log) else 0)
+        return 2000 + self.lists.weight + (log.blobs.weight if (log := self._log) else 0)
 
     @asynccontextmanager
     async def reading(self, codec: Codec, log: Log | None = None) -> AsyncIterator[Log]:
@@ -52,12 +55,10 @@ class Thread:
     async def put(self, put: Put, codec: Codec) -> None:
         self._waiting[put] = None
         try:
-            had_to_wait = self._mutex.locked()
             await settled(self._mutex.acquire())
             try:
                 if put not in self._outcomes:
-                    if had_to_wait and isinstance(self._store, Store):
-                        await asyncio.sleep(0)  # the run's next checkpoint, which waited for the last, now joins in
+                    await self._let_checkpoint_join()
                     await self._write_waiting(codec)
             finally:
                 self._mutex.release()
@@ -88,6 +89,13 @@ class Thread:
         else:
             with self._store.open(self._id, **options) as sync_context:
                 sync_context.messages = records
+
+    async def _let_checkpoint_join(self) -> None:
+        """A task's writes are followed by their step's checkpoint within a few rounds of the event loop."""
+        for _ in range(_ROUNDS if isinstance(self._store, Store) else 0):
+            if PutCheckpoint in map(type, self._waiting):
+                return
+            await asyncio.sleep(0)
 
     async def _write_waiting(self, codec: Codec) -> None:
         puts = list(self._waiting.copy())
