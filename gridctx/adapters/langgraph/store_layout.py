@@ -1,0 +1,169 @@
+"""Where the items of LangGraph's store lie: a context per namespace, and a directory per prefix.
+
+A directory has the digests of the namespaces below its prefix. `store.list()` could not stand in for it, since that
+lags by a flush. A namespace enters its directories before its context is created, so a search finds every put that has
+been acknowledged. Entries are never removed, because a put may be between those two steps. Directories outlive the
+`erase` of a user, so they hold no labels.
+
+It is written once for both kinds of store: on a sync one, nothing here suspends.
+"""
+
+import asyncio
+import hashlib
+import json
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import Any, NamedTuple
+
+from gridctx import Context, GridctxError, InvalidError, NotFoundError, Options, Store, SyncContext, SyncStore
+from gridctx.blocking import settled
+
+ID_PREFIX = "langgraph-store:"
+"""Begins the id of each of these contexts, to set them apart from threads in the same view."""
+
+_FORMAT = "langgraph-store/1"
+_AT_ONCE = 32
+
+log = logging.getLogger("gridctx")
+
+Namespace = tuple[str, ...]
+AnyContext = Context | SyncContext
+
+
+class Record(NamedTuple):
+    """An item. It is stored as a list, which merges as one value: two puts of one key must not be mixed.
+
+    Times are microseconds since 1970. A put compares every record, and that is several times slower with datetimes.
+    """
+
+    value: dict[str, Any]
+    created_at: int
+    updated_at: int
+    ttl: float | None
+    """In minutes."""
+    expires_at: int | None
+
+
+class Put(NamedTuple):
+    value: dict[str, Any] | None
+    ttl: float | None
+
+
+class Layout:
+    def __init__(
+        self, store: Store | SyncStore, owner: Callable[[Namespace], str | None] | None, options: Options
+    ) -> None:
+        self._store, self._owner, self._options = store, owner, options
+        self._scope: list[str | None] = []
+
+    async def read(self, namespace: Namespace) -> dict[str, Record]:
+        ctx = await settled(self._store.get(_items_id(await self._digest(namespace))))
+        return _live_records(ctx) if ctx else {}
+
+    async def read_under(self, prefix: Namespace) -> AsyncIterator[tuple[Namespace, dict[str, Record]]]:
+        """Yield each namespace that begins with `prefix` and has items."""
+        own = await self._digest(prefix)
+        directory = await settled(self._store.get(_directory_id(own)))
+        below = directory.messages if directory else []
+        if not all(isinstance(digest, str) for digest in below):
+            raise InvalidError(f"context {_directory_id(own)!r} is not a directory in the format {_FORMAT}")
+        ids = [_items_id(digest) for digest in dict.fromkeys([own, *below])]
+        for start in range(0, len(ids), _AT_ONCE):
+            for ctx in await self._get_many(ids[start : start + _AT_ONCE]):
+                if ctx and (records := _live_records(ctx)):
+                    yield tuple(ctx.state["namespace"]), records
+
+    def view_for(self, namespace: Namespace) -> Store | SyncStore:
+        owner = self._owner(namespace) if self._owner else None
+        return self._store if owner is None else self._store.as_owner(owner)
+
+    async def write(self, view: Store | SyncStore, namespace: Namespace, puts: Mapping[str, Put]) -> None:
+        """Store the puts in one commit. Of two that overlap on one key, the later commit stands."""
+        digest = await self._digest(namespace)
+        async with _turn(view, _items_id(digest), self._options | {"on_conflict": "overwrite"}) as ctx:
+            if not ctx.version:
+                if all(put.value is None for put in puts.values()):
+                    return
+                await self._enter_in_directories(namespace, digest)
+                ctx.state.update({"gridctx.format": _FORMAT, "namespace": list(namespace)})
+            live, now = _live_records(ctx), _now()
+            has_expired = bool(ctx.slots.keys() - live.keys() - puts.keys())
+            for key, (value, ttl) in puts.items():
+                if value is None:
+                    ctx.slots.pop(key, None)
+                else:
+                    created_at = live[key].created_at if key in live else now
+                    ctx.slots[key] = list(Record(value, created_at, now, ttl, _expiry(now, ttl)))
+        if has_expired:  # not in the turn above, whose removal would win over a new put of an expired key
+            try:
+                await self.renew(namespace, ())
+            except GridctxError as error:  # the puts are stored, and the next ones will try again
+                log.warning("Expired items stay in context %r for now: %s", _items_id(digest), type(error).__name__)
+
+    async def renew(self, namespace: Namespace, keys: Collection[str]) -> None:
+        """Start the lifetimes of some items again, and remove the items that have expired."""
+
+        def renew(ctx: AnyContext) -> None:
+            live, now = _live_records(ctx), _now()
+            for key in ctx.slots.keys() - live.keys():
+                del ctx.slots[key]
+            for key in live.keys() & keys:
+                ctx.slots[key] = list(live[key]._replace(expires_at=_expiry(now, live[key].ttl)))
+
+        id = _items_id(await self._digest(namespace))
+        with suppress(NotFoundError):
+            await settled(self._store.update(id, renew, **self._options | {"create": False}))
+
+    async def _enter_in_directories(self, namespace: Namespace, digest: str) -> None:
+        for depth in range(len(namespace)):
+            id = _directory_id(await self._digest(namespace[:depth]))
+            # An entry that the grid lost would hide the namespace for good, since only its first put makes one.
+            await settled(self._store.append(id, digest, durability="archive"))
+
+    async def _digest(self, labels: Namespace) -> str:
+        """Owners share a view's ids, so the owner of the view is part of the name."""
+        if not self._scope:
+            async with _turn(self._store, None, {}) as ctx:  # it reads and stores nothing
+                self._scope = [ctx.owner]
+        return hashlib.sha256(json.dumps([*self._scope, *labels]).encode()).hexdigest()[:32]
+
+    async def _get_many(self, ids: list[str]) -> list[Context | None] | list[SyncContext | None]:
+        if isinstance(self._store, Store):
+            return await asyncio.gather(*map(self._store.get, ids))
+        return list(map(self._store.get, ids))
+
+
+@asynccontextmanager
+async def _turn(store: Store | SyncStore, id: str | None, options: Options) -> AsyncIterator[AnyContext]:
+    if isinstance(store, Store):
+        async with store.open(id, **options) as ctx:
+            yield ctx
+    else:
+        with store.open(id, **options) as plain:
+            yield plain
+
+
+def _items_id(digest: str) -> str:
+    return f"{ID_PREFIX}items:{digest}"
+
+
+def _directory_id(digest: str) -> str:
+    return f"{ID_PREFIX}directory:{digest}"
+
+
+def _live_records(ctx: AnyContext) -> dict[str, Record]:
+    if ctx.state.get("gridctx.format") != _FORMAT:
+        raise InvalidError(f"context {ctx.id!r} does not hold items in the format {_FORMAT}")
+    now = _now()
+    records = zip(ctx.slots, map(Record._make, ctx.slots.values()), strict=True)
+    return {key: record for key, record in records if record.expires_at is None or record.expires_at > now}
+
+
+def _expiry(now: int, minutes: float | None) -> int | None:
+    return None if minutes is None else now + round(minutes * 60e6)
+
+
+def _now() -> int:
+    return time.time_ns() // 1000

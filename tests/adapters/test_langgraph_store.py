@@ -1,0 +1,305 @@
+import asyncio
+import math
+import random
+import sys
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+from typing import TypedDict
+
+import pytest
+from langgraph.config import get_store
+from langgraph.graph import START, StateGraph
+from langgraph.store.base import GetOp, InvalidNamespaceError, ListNamespacesOp, MatchCondition, PutOp, SearchOp
+from langgraph.store.memory import InMemoryStore
+from prometheus_client import CollectorRegistry
+
+import gridctx
+from gridctx.adapters.langgraph import store_layout
+from gridctx.adapters.langgraph.base_store import GridctxStore
+from tests.world import EPOCH, in_world
+
+ADA, EVE = ("memories", "ada"), ("memories", "eve")
+OTHER_PROCESS = """
+import sys, gridctx
+from gridctx.adapters.langgraph.base_store import GridctxStore
+
+with gridctx.connect_sync(*sys.argv[1:3], timeout=30) as store:
+    memories = GridctxStore(store.namespace(sys.argv[3]), owner=lambda namespace: namespace[1])
+    print(*(item.value["text"] for item in memories.search(("memories",))))
+    memories.put(("memories", "ada", "food"), "drink", {"text": "tea"})
+"""
+
+
+def user_of(namespace):
+    return namespace[1]
+
+
+def keys(items):
+    return [item.key for item in items]
+
+
+def use_clock_of(world, monkeypatch):
+    monkeypatch.setattr(store_layout, "_now", lambda: int((EPOCH + world.loop.time()) * 1e6))
+
+
+class Chat(TypedDict):
+    text: str
+    recalled: list[str]
+
+
+def remember(state):
+    recalled = [item.value["text"] for item in get_store().search(ADA)]
+    get_store().put(ADA, state["text"], {"text": state["text"]})
+    return {"recalled": sorted(recalled)}
+
+
+async def test_memories_move_between_processes_and_are_erased(place, shared):
+    memories = GridctxStore(shared, owner=user_of)
+    graph = StateGraph(Chat).add_node(remember).add_edge(START, "remember").compile(store=memories)
+    await graph.ainvoke({"text": "Ada"})
+    child = await asyncio.create_subprocess_exec(sys.executable, "-c", OTHER_PROCESS, *place, stdout=-1)
+    assert (await child.communicate())[0] == b"Ada\n"
+    assert graph.invoke({"text": "again"})["recalled"] == ["Ada", "tea"]
+
+    await memories.aput(EVE, "name", {"text": "Eve"})
+    assert await shared.erase(owner="ada") == 2
+    assert await memories.alist_namespaces() == [EVE]
+    await shared.flush()
+    assert [summary.owner async for summary in shared.list() if summary.owner] == ["eve"]
+
+
+def random_op(rng):
+    def labels(least, choices=("a", "ab", "é/%")):
+        return tuple(rng.choices(choices, k=rng.randint(least, 3)))
+
+    n, key, tags = rng.randrange(4), rng.choice("xyz"), rng.choices("pq", k=rng.randrange(3))
+    order = rng.choice(["$eq", "$ne", "$gt", "$gte", "$lt", "$lte"])
+    filters = [None, {"n": n}, {"n": {order: n}}, {"tags": tags}, {"in": {"n": {order: n, "$ne": 1}}}, {"no": None}]
+    conditions = [MatchCondition(kind, labels(0, ("a", "ab", "*"))) for kind in ("prefix", "suffix")]
+    return rng.choice(
+        [
+            PutOp(labels(1), key, {"n": n, "tags": tags, "in": {"n": rng.random() * 3}}),
+            PutOp(labels(1), key, {"n": n, "tags": tuple(tags), "in": {"n": str(n)}, "no": 0}),
+            PutOp(labels(1), key, None),
+            GetOp(labels(1), key),
+            SearchOp(labels(0), rng.choice(filters), limit=999, query=rng.choice([None, "words"])),
+            ListNamespacesOp(tuple(rng.sample(conditions, n % 3)), rng.choice([None, 1, 2]), rng.randrange(9), n % 2),
+        ]
+    )
+
+
+def comparable(result):
+    if isinstance(result, list):
+        return sorted(map(comparable, result)) if result and hasattr(result[0], "score") else result
+    return result and (result.namespace, result.key, repr(result.value), getattr(result, "score", None))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@in_world
+async def test_it_answers_as_the_in_memory_store_does(world, seed):
+    rng, stores, oracle = (
+        random.Random(seed),
+        [GridctxStore(await world.quiet_node()) for _ in range(2)],
+        InMemoryStore(),
+    )
+    for _ in range(150):
+        ops = [random_op(rng) for _ in range(rng.randint(1, 4))]
+        expected = []
+        for op in ops:  # it goes on listing a namespace that was emptied, or only read, so ask a fresh copy
+            copy = InMemoryStore()
+            copy.batch(PutOp(item.namespace, item.key, item.value) for item in oracle.search((), limit=999))
+            expected += copy.batch([op])
+        oracle.batch(ops)
+        assert list(map(comparable, await rng.choice(stores).abatch(ops))) == list(map(comparable, expected)), ops
+
+
+@in_world
+async def test_a_search_sees_a_put_that_has_not_been_flushed(world):
+    a, b = await world.quiet_node(), await world.quiet_node()
+    await GridctxStore(a, owner=user_of).aput(ADA, "name", {"text": "Ada"})
+    assert [summary async for summary in b.list() if summary.owner] == []
+    for prefix in (), ADA[:1], ADA:
+        assert keys(await GridctxStore(b).asearch(prefix)) == ["name"]
+
+
+@in_world
+async def test_pages_go_from_the_newest_and_a_put_keeps_the_time_of_creation(world, monkeypatch):
+    use_clock_of(world, monkeypatch)
+    store = GridctxStore(await world.node())
+    for namespace, key in zip([ADA, EVE] * 3, "abcdaf", strict=True):
+        await store.aput(namespace, key, {})
+        await asyncio.sleep(1)
+    pages = [await store.asearch(("memories",), limit=2, offset=offset) for offset in (0, 2, 4, 6)]
+    assert list(map(keys, pages)) == [["f", "a"], ["d", "c"], ["b"], []]
+    assert round((pages[0][1].updated_at - pages[0][1].created_at).total_seconds()) == 4
+
+
+@in_world
+async def test_overlapping_puts_are_all_kept_and_never_mixed(world):
+    stores = [GridctxStore(await world.node()) for _ in range(2)] * 10
+    await asyncio.gather(*(store.aput(ADA, str(n), {"n": n}) for n, store in enumerate(stores)))
+    assert len(await stores[0].asearch((), limit=99)) == 20
+    for _ in range(2):  # creating the key, and replacing it
+        await asyncio.gather(*(store.aput(ADA, "one", {str(n): n}) for n, store in enumerate(stores)))
+        assert len((await stores[0].aget(ADA, "one")).value) == 1
+
+
+@in_world
+async def test_values_come_back_exactly_from_the_archive(world):
+    a, namespace = await world.node(), ("a\nb", "x" * 1000)
+    value = {"a.$\x00": bytes(range(256)), "call": {"args": (2**64, Decimal("1.50"), math.nan)}, 7: {1}}
+    await GridctxStore(a).aput(namespace, "a\x00b", value)
+    await a.flush()
+    [item] = await GridctxStore(await world.node(grid=world.new_grid())).asearch(())
+    assert (item.namespace, item.key, repr(item.value)) == (namespace, "a\x00b", repr(value))
+
+
+@in_world
+async def test_erase_leaves_neither_values_nor_labels_and_spares_threads(world):
+    a = await world.node()
+    store, namespace = GridctxStore(a, owner=user_of), ("memories", "lovelace", "illnesses")
+    await a.append("memories", "a thread")
+    await store.aput(namespace, "diagnosis", {"text": "a secret"})
+    await a.flush()
+    assert await a.erase(owner="lovelace") == 1
+    assert [
+        word for word in (b"lovelace", b"illnesses", b"diagnosis", b"secret") if word in world.everything_stored()
+    ] == []
+    assert await store.asearch(()) == []
+    await store.aput(namespace, "anew", {})
+    assert keys(await store.asearch(())) == ["anew"]
+    assert await a.tail("memories", 9) == ["a thread"]
+
+
+@in_world
+async def test_each_owners_view_is_a_store_of_its_own(world):
+    a = await world.node()
+    stores = {name: GridctxStore(a.as_owner(name)) for name in ("ada", "eve")}
+    for name, store in stores.items():
+        await store.aput(("memories", "mine"), name, {})
+    await a.erase(owner="ada")
+    assert [keys(await store.asearch(())) for store in stores.values()] == [[], ["eve"]]
+
+
+@in_world
+async def test_an_item_expires_unless_it_is_read(world, monkeypatch):
+    use_clock_of(world, monkeypatch)
+    a = await world.node()
+    store = GridctxStore(a, owner=user_of, ttl_config={"default_ttl": 1})
+    for key in "got", "found", "peeked at":
+        await store.aput(ADA, key, {"name": key})
+    await store.aput(ADA, "lasting", {}, ttl=None)
+    await asyncio.sleep(40)
+    await store.aget(ADA, "got")
+    await store.asearch((), filter={"name": "found"})
+    await store.aget(ADA, "peeked at", refresh_ttl=False)
+    await asyncio.sleep(40)
+    assert sorted(keys(await store.asearch((), refresh_ttl=False))) == ["found", "got", "lasting"]
+    await asyncio.sleep(40)
+    assert await store.aget(ADA, "got") is None
+
+    await store.aput(ADA, "new", {})
+    [summary] = [summary async for summary in a.as_owner("ada").list()]
+    assert sorted((await a.get(summary.id)).slots) == ["lasting", "new"]
+
+
+@in_world
+async def test_a_read_that_renews_does_not_undo_a_put(world):
+    a = await world.quiet_node()
+    ours, theirs = GridctxStore(a), GridctxStore(await world.quiet_node())
+    await ours.aput(ADA, "key", {"n": 1}, ttl=5)
+    gate = a.grid.hold_request("replace_if_same")
+    reading = asyncio.create_task(ours.aget(ADA, "key"))
+    await gate.reached.wait()
+    await theirs.aput(ADA, "key", {"n": 2})
+    gate.open()
+    await reading
+    assert (await ours.aget(ADA, "key")).value == {"n": 2}
+
+
+@in_world
+async def test_a_namespace_expires_after_its_last_write(world):
+    store = GridctxStore(await world.node(), ttl=10)
+    for n in range(12):
+        await store.aput(ADA, str(n), {"text": "a secret"})
+        await asyncio.sleep(5)
+    assert len(await store.asearch((), limit=99)) == 12
+    await asyncio.sleep(30)
+    assert b"a secret" not in world.everything_stored()
+    await store.aput(ADA, "x", {})
+    assert keys(await store.asearch(())) == ["x"]
+
+
+@in_world
+async def test_an_order_skips_what_it_cannot_compare(world):
+    store = GridctxStore(await world.node())
+    values = {"none": None, "day": "2026-10-25", "large": 2**64 + 1, "list": [1]}
+    await store.abatch(PutOp(ADA, key, {"v": value}) for key, value in values.items())
+    assert keys(await store.asearch(ADA, filter={"v": {"$gt": "2026-01-01"}})) == ["day"]
+    assert keys(await store.asearch(ADA, filter={"v": {"$gt": 2**64}})) == ["large"]
+
+
+@in_world
+async def test_an_outage_is_not_an_empty_store(world):
+    a = await world.node()
+    store = GridctxStore(a)
+    await store.aput(ADA, "name", {})
+    a.grid.state = "down"
+    for call in lambda: store.aget(ADA, "name"), lambda: store.asearch(()), store.alist_namespaces:
+        with pytest.raises(gridctx.UnavailableError):
+            await call()
+    a.grid.state = "up"
+
+
+@in_world
+async def test_a_batch_with_a_bad_operation_stores_nothing(world):
+    a = await world.node()
+    store = GridctxStore(a, owner=user_of)
+    for bad in (
+        PutOp(EVE, "key", {"thing": object()}),
+        PutOp(EVE, "key", "text"),
+        PutOp(EVE, "key", {}, ttl=-1),
+        PutOp(("memories", "not\nan owner"), "key", {}),
+        PutOp(("a.b", "eve"), "key", {}),
+        SearchOp((), {"n": {"$in": [1]}}),
+        SearchOp((), limit=-1),
+        ListNamespacesOp((MatchCondition("middle", ("a",)),)),
+        "get",
+    ):
+        with pytest.raises((gridctx.InvalidError, InvalidNamespaceError)):
+            await store.abatch([PutOp(ADA, "key", {}), bad])
+    await store.adelete(ADA, "key")
+    await a.flush()
+    assert [summary async for summary in a.list()] == []
+    for options in {"owner": "ada"}, {"ttl": {"default_ttl": 1}}, {"ttl_config": {"default_ttl": 0}}, {"index": {}}:
+        with pytest.raises(gridctx.InvalidError):
+            GridctxStore(a, **options)
+
+
+@in_world
+async def test_a_context_of_another_format_is_refused(world):
+    a = await world.node()
+    store = GridctxStore(a, owner=user_of)
+    await store.aput(ADA, "key", {})
+    await a.flush()
+    [summary] = [summary async for summary in a.as_owner("ada").list()]
+    await a.update(summary.id, lambda ctx: ctx.state.update({"gridctx.format": "langgraph-store/2"}))
+    for op in GetOp(ADA, "key"), SearchOp(()), PutOp(ADA, "key", {}):
+        with pytest.raises(gridctx.InvalidError, match="format"):
+            await store.abatch([op])
+
+
+def test_plain_calls_work_in_a_loop_in_threads_and_across_loops():
+    with gridctx.connect_sync(archive=f"memory://{uuid.uuid4().hex}", registry=CollectorRegistry()) as sync:
+        store = GridctxStore(sync)
+
+        async def both_ways(key):
+            store.put(ADA, key, {}, ttl=5)
+            assert store.get(ADA, key).key == (await store.aget(ADA, key)).key
+
+        for key in "ab":
+            asyncio.run(both_ways(key))
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda key: store.put(EVE, key, {}), "cdef"))
+        assert sorted(keys(store.search(()))) == list("abcdef")
