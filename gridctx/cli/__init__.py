@@ -49,4 +49,14 @@ def _parser() -> argparse.ArgumentParser:
             help="the folder for data and logs (default: ~/.local/share/gridctx/cluster)",
         )
     up.add_argument("--members", metavar="N", type=int, help="how many Hazelcast members (default: as last time, or 3)")
+
+    copy = command("copy-langgraph", "gridctx.cli.copy_langgraph:copy", "copy threads from another LangGraph saver")
+    copy.add_argument("source", metavar="MODULE:NAME", help="a saver, or a factory or a context manager that gives one")
+    # With "*", argparse refuses threads that follow an option.
+    copy.add_argument("threads", metavar="THREAD", nargs="+", help="the threads' ids (default: all)").required = False
+    copy.add_argument("--address", help="NAME is a class: open it with from_conn_string(ADDRESS)")
+    copy.add_argument("--namespace", metavar="NAME", help="the namespace to copy into")
+    copy.add_argument("--owner-key", metavar="KEY", help="the key of the checkpoints' metadata that names the owner")
+    copy.add_argument("--ttl", metavar="SECONDS", type=float, help="delete a thread this long after its last write")
+    copy.add_argument("--serde", metavar="MODULE:NAME", help="the serialiser to store with (default: the source's)")
     return parser

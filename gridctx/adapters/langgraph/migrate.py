@@ -1,0 +1,190 @@
+"""Copying threads from another saver.
+
+A thread arrives in one commit, or an application could go on from half of it. That commit notes its own version, and
+a fingerprint of the source's thread. So a repeat can tell which side has moved since, and replaces only a copy that
+nobody has written to.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import aclosing, suppress
+from itertools import groupby
+from typing import Any, Literal, NamedTuple
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import WRITES_IDX_MAP, BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from gridctx import ConflictError, InvalidError, NotFoundError, Options, Store, SyncStore
+from gridctx.adapters._arguments import check_keeping, check_store
+from gridctx.adapters.langgraph.blobs import Codec
+from gridctx.adapters.langgraph.log import Log, Record
+from gridctx.adapters.langgraph.source import Source
+from gridctx.adapters.langgraph.verbatim import is_standard
+
+_MARK = "gridctx.copied"
+
+Outcome = Literal["copied", "updated", "unchanged", "live", "failed"]
+FindOwner = Callable[[RunnableConfig], str | None]
+Parents = dict[tuple[str, str], str | None]  # by namespace and id
+
+
+class Copied(NamedTuple):
+    """What became of one thread."""
+
+    thread_id: str
+    outcome: Outcome
+    error: Exception | None = None
+
+
+async def copy_threads(
+    source: BaseCheckpointSaver[Any],
+    store: Store | SyncStore,
+    thread_ids: Iterable[Any] | None = None,
+    *,
+    owner: FindOwner | None = None,
+    ttl: float | None = None,
+    serde: SerializerProtocol | None = None,
+    progress: Callable[[Copied, int, int], object] | None = None,
+) -> list[Copied]:
+    """Copy these threads, or all, to where `GridctxSaver(store)` finds them. One that fails does not stop the rest.
+
+    `owner(config)` is the saver's; it gets a config made of a checkpoint's metadata. `serde` is the saver's too, and by
+    default the source's. `progress(copied, done, total)` is called after each thread.
+    """
+    if not isinstance(source, BaseCheckpointSaver):
+        raise InvalidError(f"the source must be a LangGraph checkpoint saver, not a {type(source).__name__}")
+    if isinstance(thread_ids, str):
+        raise InvalidError("thread_ids takes several ids, such as a list, not one")
+    if serde is None and not is_standard(source.serde):
+        raise InvalidError(
+            f"the source has its own serialiser, {type(source.serde).__name__}; "
+            "name the one that GridctxSaver will have, with `serde` or --serde"
+        )
+    serde = serde or source.serde
+    store, reader = check_store(store), Source(source, serde)
+    copier = _Copier(reader, store, Codec(serde), owner, check_keeping(store, {"ttl": ttl, "durability": "archive"}))
+    if thread_ids is None:
+        thread_ids = {found.config["configurable"]["thread_id"]: None async for found in reader.scan(None)}
+    ids, results = list(dict.fromkeys(thread_ids)), []
+    for id in ids:
+        try:
+            results.append(Copied(str(id), await copier.copy(id)))
+        except Exception as error:  # without its frames, which hold the thread
+            error.__context__ = error.__cause__ = None
+            results.append(Copied(str(id), "failed", error.with_traceback(None)))
+        if progress:
+            progress(results[-1], len(results), len(ids))
+    return results
+
+
+class _Copier:
+    def __init__(self, source: Source, store: Store, codec: Codec, owner: FindOwner | None, keeping: Options) -> None:
+        self._source, self._store, self._codec, self._owner, self._keeping = source, store, codec, owner, keeping
+
+    async def copy(self, thread_id: Any) -> Outcome:
+        id = str(thread_id)
+        parents, fingerprint, user = await self._survey(thread_id)
+        tip: str | int = 0
+        if before := await self._store.get(id):
+            mark, tip = before.state.get(_MARK, {}), before.tip
+            if mark.get("thread") != id:
+                raise ConflictError("gridctx has a context with this id that is not a copy; it is left as it is")
+            if user is not None and user != before.owner:
+                raise ConflictError("its copy has another owner, or none; delete that to copy it anew")
+            is_live = mark["version"] != before.version
+            if mark["source"] == fingerprint:
+                return "live" if is_live else "unchanged"
+            if is_live:
+                raise ConflictError(
+                    "it has changed both in the source and in gridctx, whose turns are left as they are"
+                )
+        log, records = Log(), list[Record]()
+        for ns, checkpoint_id in _ancestors_first(parents):
+            records += _records(log, await self._source.get(thread_id, ns, checkpoint_id), self._codec)
+        view = self._store if user is None else self._store.as_owner(user)
+        options: Options = {"expect": tip, **self._keeping}
+        async with view.open(id, **options) as context:
+            context.messages = records
+            context.state[_MARK] = {"thread": id, "version": context.version + 1, "source": fingerprint}
+        return "updated" if before else "copied"
+
+    async def _survey(self, thread_id: Any) -> tuple[Parents, str, str | None]:
+        """Return the thread's checkpoints, its fingerprint and its owner, keeping none of its values."""
+        parents: Parents = {}
+        facts, users = set(), set()
+        async with aclosing(self._source.scan({"configurable": {"thread_id": thread_id}})) as checkpoints:
+            async for found in checkpoints:
+                ns, id, parents[ns, id] = _names(found)
+                # Interrupts and answers are overwritten, but the list of a task's answers only grows.
+                writes = [
+                    (task, channel, len(self._codec.dump(value).data) if channel in WRITES_IDX_MAP else 0)
+                    for task, channel, value in found.pending_writes or ()
+                ]
+                facts.add(hashlib.sha256(repr((ns, id, sorted(writes))).encode()).digest())
+                if self._owner and not ns:
+                    metadata = dict(found.metadata)
+                    with suppress(KeyError):  # not every run or update need have named its user
+                        users.add(
+                            self._owner({"configurable": metadata | {"thread_id": thread_id}, "metadata": metadata})
+                        )
+        if not parents:
+            raise NotFoundError("the source has no such thread")
+        users.discard(None)
+        if self._owner and len(users) != 1:
+            raise InvalidError(f"its checkpoints name {len(users) or 'no'} owners")
+        return parents, hashlib.sha256(b"".join(sorted(facts))).hexdigest(), users.pop() if users else None
+
+
+def _names(found: CheckpointTuple) -> tuple[str, str, str | None]:
+    own, parent = found.config["configurable"], (found.parent_config or {}).get("configurable", {})
+    return own.get("checkpoint_ns", ""), str(own["checkpoint_id"]), parent.get("checkpoint_id") or None
+
+
+def _ancestors_first(parents: Parents) -> Iterator[tuple[str, str]]:
+    """Otherwise by id, which comes from a clock."""
+    left = dict(parents)
+    for ns, id in sorted(parents, key=lambda key: key[::-1]):
+        line = []
+        while (ns, id) in left:
+            line.append((ns, id))
+            id = left.pop((ns, id)) or ""
+        yield from reversed(line)
+
+
+def _records(log: Log, found: CheckpointTuple, codec: Codec) -> Iterator[Record]:
+    ns, id, parent_id = _names(found)
+    body: dict[str, Any] = {name: part for name, part in found.checkpoint.items() if name != "id"}
+    values = {name: codec.dump(value) for name, value in body.pop("channel_values").items()}
+    body["channel_versions"] = _numbered(body["channel_versions"])
+    body["versions_seen"] = {node: _numbered(seen) for node, seen in body["versions_seen"].items()}
+    parent = log.checkpoints.get((ns, parent_id or ""))
+    replayed = (body["channel_versions"].keys() - values.keys()) & set(
+        found.metadata.get("counters_since_delta_snapshot") or ()
+    )
+    if parent_id and not parent and replayed:
+        raise InvalidError("the source does not list the checkpoints from which a DeltaChannel of it is rebuilt")
+    kept = [
+        name for name, blob in (parent.values if parent else {}).items() if log.blobs.plain(blob) == values.get(name)
+    ]
+    changed = {name: plain for name, plain in values.items() if name not in kept}
+    names, parts = {"checkpoint": id, "ns": ns, "parent": parent_id}, (codec.dump(body), codec.dump(found.metadata))
+    yield log.add_checkpoint(names, parts, changed, codec, kept=kept, leads=False)
+
+    # Writes are ordered by their tasks' paths, which no saver gives back. These paths keep the order that it gave.
+    counts = Counter[str]()
+    for rank, (task, writes) in enumerate(groupby(found.pending_writes or (), lambda write: write[0])):
+        items = []
+        for _, channel, value in writes:
+            items.append((WRITES_IDX_MAP.get(channel, counts[task]), channel, codec.dump(value)))
+            counts[task] += channel not in WRITES_IDX_MAP
+        yield log.add_writes({"writes": id, "ns": ns, "task": str(task), "path": f"copied {rank:09}"}, items, codec)
+
+
+def _numbered(versions: Mapping[str, str | int | float]) -> dict[str, int | float]:
+    """Most savers' versions are text: a number, a dot, and a random part that keeps forks apart in their tables."""
+    try:
+        return {name: int(v.partition(".")[0] or 0) if isinstance(v, str) else v for name, v in versions.items()}
+    except ValueError:
+        raise InvalidError("its channels' versions do not begin with a number") from None
