@@ -112,6 +112,17 @@ async def test_a_thread_that_waits_in_a_subgraph_goes_on_as_it_would_have(replic
     assert (await run(new, {"items": ["3"]}))["items"] == (await run(old, {"items": ["3"]}))["items"]
 
 
+async def test_a_resumed_task_keeps_its_place_in_a_delta_channel(replicas, sqlite):
+    def parallel(saver):
+        graph = StateGraph(with_delta(100)).add_node("a", lambda _: {"items": [interrupt("?")]}).add_edge(START, "a")
+        return graph.add_node("z", lambda _: {"items": ["z"]}).add_edge(START, "z").compile(checkpointer=saver)
+
+    await run(parallel(sqlite), {"items": []})
+    await copy_threads(sqlite, replicas[0])
+    new = parallel(GridctxSaver(replicas[1]))
+    assert await run(new, Command(resume="a")) == (await new.aget_state(thread())).values == {"items": ["a", "z"]}
+
+
 @pytest.mark.parametrize("durability", ["sync", "exit"])
 async def test_a_forked_thread_keeps_its_branches_and_its_latest(replicas, source, durability):
     old, new = chat(source), chat(GridctxSaver(replicas[1]))

@@ -120,6 +120,17 @@ async def test_interrupts_time_travel_and_forks_go_as_on_the_reference(replicas,
     assert await play([build(GridctxSaver(store)) for store in replicas]) == await play([build(InMemorySaver())] * 2)
 
 
+async def test_a_resume_at_a_superseded_checkpoint_keeps_its_writes_to_a_delta_channel(replicas):
+    def play(saver):
+        graph = chat(saver, lambda state: {"items": [interrupt("?")]}, with_delta(100))
+        graph.invoke({"items": ["asked"]}, thread())
+        waiting = graph.get_state(thread()).config
+        graph.update_state(thread(), {"items": ["overruled"]}, "model")
+        return graph.invoke(Command(resume="answered"), waiting), graph.get_state(thread()).values
+
+    assert play(GridctxSaver(replicas[0])) == play(InMemorySaver()) == ({"items": ["asked", "answered"]},) * 2
+
+
 class Model:
     """A node that waits, where the last message says so, until the test lets it go on."""
 
@@ -376,6 +387,8 @@ async def test_a_context_of_another_shape_is_refused_and_left_alone(replicas):
     with pytest.raises(InvalidError, match="other than a LangGraph thread"):
         await chat(GridctxSaver(replicas[0])).ainvoke(say("hi"), thread())
     assert (await replicas[0].get("chat")).version == 1
+    with pytest.raises(InvalidError, match="GridctxStore"):
+        await GridctxSaver(replicas[0]).adelete_thread("langgraph-store:directory:0")
 
 
 async def reply(state):

@@ -1,8 +1,10 @@
-"""For LangGraph: a checkpoint saver."""
+"""For LangGraph: a checkpoint saver, a store of items, and a way to copy threads in."""
 
 from gridctx.lazy import extra
 
 with extra("langgraph"):
+    from gridctx.adapters.langgraph.base_store import GridctxStore
+    from gridctx.adapters.langgraph.migrate import copy_threads
     from gridctx.adapters.langgraph.saver import GridctxSaver
 
-__all__ = ["GridctxSaver"]
+__all__ = ["GridctxSaver", "GridctxStore", "copy_threads"]

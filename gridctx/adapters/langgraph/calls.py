@@ -20,6 +20,7 @@ from gridctx.adapters.langgraph.log import Log, NotAThreadError, Record, Saved
 from gridctx.adapters.langgraph.pruning import without
 from gridctx.adapters.langgraph.puts import ChosenId, LatestId, PutCheckpoint, PutWrites
 from gridctx.adapters.langgraph.reading import Reading, config_of
+from gridctx.adapters.langgraph.store_layout import ID_PREFIX
 from gridctx.adapters.langgraph.thread import Thread
 from gridctx.adapters.langgraph.threads import Threads
 from gridctx.blocking import settled
@@ -30,6 +31,13 @@ Owner = Callable[[RunnableConfig], str]
 def thread_of(config: RunnableConfig) -> Any:
     if (id := config.get("configurable", {}).get("thread_id")) is None:
         raise InvalidError('the config needs a thread, as in {"configurable": {"thread_id": "chat-42"}}')
+    _context_id(id)
+    return id
+
+
+def _context_id(thread_id: Any) -> str:
+    if (id := str(thread_id)).startswith(ID_PREFIX):
+        raise InvalidError(f"a thread's id cannot begin with {ID_PREFIX!r}, as the contexts of GridctxStore do")
     return id
 
 
@@ -95,11 +103,11 @@ class Calls:
             await thread.put(PutWrites(config, writes, task, path, self._codec), self._codec)
 
     async def delete_thread(self, id: str) -> None:
-        await settled(self._store.delete(str(id)))
+        await settled(self._store.delete(_context_id(id)))
 
     async def copy_thread(self, source: str, target: str) -> None:
         with suppress(NotFoundError):
-            await settled(self._store.fork(str(source), str(target), **self._keeping))
+            await settled(self._store.fork(_context_id(source), _context_id(target), **self._keeping))
 
     async def prune(self, ids: Sequence[str], strategy: str) -> None:
         if strategy not in ("keep_latest", "delete"):

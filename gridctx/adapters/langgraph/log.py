@@ -17,6 +17,8 @@ from gridctx import InvalidError
 from gridctx.adapters.langgraph.blobs import Blob, Blobs, Codec, Plain
 
 Record = dict[str, Any]
+RANK = "copied "
+"""How the path of a task that came from another saver begins."""
 
 
 class NotAThreadError(InvalidError):
@@ -136,6 +138,9 @@ class Log:
 
     def _take_writes(self, record: Record, items: Iterable[tuple[int, str, Blob]]) -> None:
         writes = self.writes.setdefault((record["ns"], record["writes"]), {})
+        task, path = record["task"], record["path"]
+        if not path.startswith(RANK):  # a copied task keeps its rank when it is resumed, or it would go last
+            path = max((w.path for w in writes.values() if w.task == task and w.path.startswith(RANK)), default=path)
         for place, channel, blob in items:
-            if place < 0 or (record["task"], place) not in writes:  # only errors, interrupts and the like overwrite
-                writes[record["task"], place] = Write(record["path"], record["task"], place, channel, blob)
+            if place < 0 or (task, place) not in writes:  # only errors, interrupts and the like overwrite
+                writes[task, place] = Write(path, task, place, channel, blob)

@@ -7,7 +7,7 @@ nobody has written to.
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import aclosing, suppress
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
@@ -19,9 +19,10 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from gridctx import ConflictError, InvalidError, NotFoundError, Options, Store, SyncStore
 from gridctx.adapters._arguments import check_keeping, check_store
 from gridctx.adapters.langgraph.blobs import Codec
-from gridctx.adapters.langgraph.log import Log, Record
+from gridctx.adapters.langgraph.log import RANK, Log, Record
 from gridctx.adapters.langgraph.source import Source
 from gridctx.adapters.langgraph.verbatim import is_standard
+from gridctx.adapters.langgraph.versions import numbered_versions
 
 _MARK = "gridctx.copied"
 
@@ -157,8 +158,7 @@ def _records(log: Log, found: CheckpointTuple, codec: Codec) -> Iterator[Record]
     ns, id, parent_id = _names(found)
     body: dict[str, Any] = {name: part for name, part in found.checkpoint.items() if name != "id"}
     values = {name: codec.dump(value) for name, value in body.pop("channel_values").items()}
-    body["channel_versions"] = _numbered(body["channel_versions"])
-    body["versions_seen"] = {node: _numbered(seen) for node, seen in body["versions_seen"].items()}
+    body |= numbered_versions(found.checkpoint)
     parent = log.checkpoints.get((ns, parent_id or ""))
     replayed = (body["channel_versions"].keys() - values.keys()) & set(
         found.metadata.get("counters_since_delta_snapshot") or ()
@@ -179,12 +179,4 @@ def _records(log: Log, found: CheckpointTuple, codec: Codec) -> Iterator[Record]
         for _, channel, value in writes:
             items.append((WRITES_IDX_MAP.get(channel, counts[task]), channel, codec.dump(value)))
             counts[task] += channel not in WRITES_IDX_MAP
-        yield log.add_writes({"writes": id, "ns": ns, "task": str(task), "path": f"copied {rank:09}"}, items, codec)
-
-
-def _numbered(versions: Mapping[str, str | int | float]) -> dict[str, int | float]:
-    """Most savers' versions are text: a number, a dot, and a random part that keeps forks apart in their tables."""
-    try:
-        return {name: int(v.partition(".")[0] or 0) if isinstance(v, str) else v for name, v in versions.items()}
-    except ValueError:
-        raise InvalidError("its channels' versions do not begin with a number") from None
+        yield log.add_writes({"writes": id, "ns": ns, "task": str(task), "path": f"{RANK}{rank:09}"}, items, codec)

@@ -21,15 +21,26 @@ from gridctx import ConflictError
 from gridctx.adapters.langgraph.blobs import Codec
 from gridctx.adapters.langgraph.log import Log, Record, Saved
 from gridctx.adapters.langgraph.message_lists import MessageLists
+from gridctx.adapters.langgraph.versions import numbered_versions
 
 
-class LatestId(str):
+class _MarkedId(str):
+    """Like plain text, it lets another subclass of `str`, such as a test's matcher, say what is equal."""
+
+    __slots__ = ()
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return str(self) == other
+
+
+class LatestId(_MarkedId):
     """Of a checkpoint that was read as the thread's latest."""
 
     __slots__ = ()
 
 
-class ChosenId(str):
+class ChosenId(_MarkedId):
     """Of a checkpoint that was asked for by its id."""
 
     __slots__ = ()
@@ -67,14 +78,15 @@ class PutCheckpoint:
         self.ns: str = configurable.get("checkpoint_ns", "")
         self._id, self._parent = str(checkpoint["id"]), configurable.get("checkpoint_id") or None
         self._run, self._metadata, self._codec = _run_of(config), metadata, codec
-        self._versions, self._new_versions = dict(checkpoint["channel_versions"]), new_versions
+        versions = numbered_versions(checkpoint)
+        self._versions, self._new_versions = versions["channel_versions"], new_versions
         self._values = checkpoint["channel_values"]
         # Now, since the run goes on meanwhile, and its nodes may edit these in place.
         self._changed = {
             name: lists.dump(name, value, codec) for name, value in self._values.items() if name in new_versions
         }
         body = {name: part for name, part in checkpoint.items() if name not in ("id", "channel_values")}
-        self._parts = codec.dump(body), codec.dump(get_checkpoint_metadata(config, metadata))
+        self._parts = codec.dump(body | versions), codec.dump(get_checkpoint_metadata(config, metadata))
 
     def plan(self, log: Log, notes: Notes) -> list[Record]:
         parent = log.checkpoints.get((self.ns, self._parent or ""))
@@ -125,6 +137,7 @@ class PutWrites:
         configurable = config["configurable"]
         self._ns, self._id = configurable.get("checkpoint_ns", ""), str(configurable["checkpoint_id"])
         self._task, self._path, self._run, self._codec = str(task_id), task_path, _run_of(config), codec
+        self._is_branch = isinstance(configurable["checkpoint_id"], ChosenId)
         self._items = [
             (WRITES_IDX_MAP.get(channel, place), channel, codec.dump(value))
             for place, (channel, value) in enumerate(writes)
@@ -141,7 +154,7 @@ class PutWrites:
             return []
         stored, items = log.writes.get((self._ns, self._id), {}), []
         # A run's own checkpoint waits for such writes. These are of a run that was overtaken, and would be replayed.
-        child = log.children.get(self.target) if self._run is not None else None
+        child = log.children.get(self.target) if self._run is not None and not self._is_branch else None
         settled = log.delta_channels(child, self._codec) if child else set()
         for place, channel, plain in self._items:
             before = stored.get((self._task, place))

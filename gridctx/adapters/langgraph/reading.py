@@ -25,7 +25,7 @@ class Reading:
         writes = self._log.writes_of(saved.ns, saved.id)
         return CheckpointTuple(
             config_of(thread_id, saved.ns, mark(saved.id)),
-            self.load(saved.body) | {"id": saved.id, "channel_values": values},
+            self.load(saved.body) | {"id": mark(saved.id), "channel_values": values},
             self.load(saved.metadata),
             config_of(thread_id, saved.ns, saved.parent) if saved.parent else None,
             [(write.task, write.channel, self.load(write.blob)) for write in writes],

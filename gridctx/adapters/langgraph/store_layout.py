@@ -56,15 +56,14 @@ class Layout:
         self, store: Store | SyncStore, owner: Callable[[Namespace], str | None] | None, options: Options
     ) -> None:
         self._store, self._owner, self._options = store, owner, options
-        self._scope: list[str | None] = []
 
     async def read(self, namespace: Namespace) -> dict[str, Record]:
-        ctx = await settled(self._store.get(_items_id(await self._digest(namespace))))
+        ctx = await settled(self._store.get(_items_id(self._digest(namespace))))
         return _live_records(ctx) if ctx else {}
 
     async def read_under(self, prefix: Namespace) -> AsyncIterator[tuple[Namespace, dict[str, Record]]]:
         """Yield each namespace that begins with `prefix` and has items."""
-        own = await self._digest(prefix)
+        own = self._digest(prefix)
         directory = await settled(self._store.get(_directory_id(own)))
         below = directory.messages if directory else []
         if not all(isinstance(digest, str) for digest in below):
@@ -81,7 +80,7 @@ class Layout:
 
     async def write(self, view: Store | SyncStore, namespace: Namespace, puts: Mapping[str, Put]) -> None:
         """Store the puts in one commit. Of two that overlap on one key, the later commit stands."""
-        digest = await self._digest(namespace)
+        digest = self._digest(namespace)
         async with _turn(view, _items_id(digest), self._options | {"on_conflict": "overwrite"}) as ctx:
             if not ctx.version:
                 if all(put.value is None for put in puts.values()):
@@ -112,22 +111,19 @@ class Layout:
             for key in live.keys() & keys:
                 ctx.slots[key] = list(live[key]._replace(expires_at=_expiry(now, live[key].ttl)))
 
-        id = _items_id(await self._digest(namespace))
+        id = _items_id(self._digest(namespace))
         with suppress(NotFoundError):
             await settled(self._store.update(id, renew, **self._options | {"create": False}))
 
     async def _enter_in_directories(self, namespace: Namespace, digest: str) -> None:
         for depth in range(len(namespace)):
-            id = _directory_id(await self._digest(namespace[:depth]))
+            id = _directory_id(self._digest(namespace[:depth]))
             # An entry that the grid lost would hide the namespace for good, since only its first put makes one.
             await settled(self._store.append(id, digest, durability="archive"))
 
-    async def _digest(self, labels: Namespace) -> str:
+    def _digest(self, labels: Namespace) -> str:
         """Owners share a view's ids, so the owner of the view is part of the name."""
-        if not self._scope:
-            async with _turn(self._store, None, {}) as ctx:  # it reads and stores nothing
-                self._scope = [ctx.owner]
-        return hashlib.sha256(json.dumps([*self._scope, *labels]).encode()).hexdigest()[:32]
+        return hashlib.sha256(json.dumps([self._store.owner, *labels]).encode()).hexdigest()[:32]
 
     async def _get_many(self, ids: list[str]) -> list[Context | None] | list[SyncContext | None]:
         if isinstance(self._store, Store):
