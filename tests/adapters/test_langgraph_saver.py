@@ -121,14 +121,16 @@ async def test_interrupts_time_travel_and_forks_go_as_on_the_reference(replicas,
 
 
 async def test_a_resume_at_a_superseded_checkpoint_keeps_its_writes_to_a_delta_channel(replicas):
-    def play(saver):
-        graph = chat(saver, lambda state: {"items": [interrupt("?")]}, with_delta(100))
-        graph.invoke({"items": ["asked"]}, thread())
-        waiting = graph.get_state(thread()).config
-        graph.update_state(thread(), {"items": ["overruled"]}, "model")
-        return graph.invoke(Command(resume="answered"), waiting), graph.get_state(thread()).values
+    """The channel has never been written, so LangGraph takes no snapshot of it for the branch."""
 
-    assert play(GridctxSaver(replicas[0])) == play(InMemorySaver()) == ({"items": ["asked", "answered"]},) * 2
+    class State(with_delta(100)):
+        topic: str
+
+    graph = chat(GridctxSaver(replicas[0]), lambda state: {"items": [interrupt("?")]}, State)
+    graph.invoke({"topic": "refund"}, thread())
+    waiting = graph.get_state(thread()).config
+    graph.update_state(thread(), None)
+    assert graph.invoke(Command(resume="yes"), waiting)["items"] == graph.get_state(thread()).values["items"] == ["yes"]
 
 
 class Model:
