@@ -1,0 +1,97 @@
+"""Saving and restoring a workflow's `Context`, in the session that holds its messages.
+
+The messages are committed while it runs, so the session's tip cannot show whether another run has saved. Each save
+leaves a revision instead: a name for the `Context` that made it, and the number of that one's save.
+"""
+
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent
+from llama_index.core.memory import BaseMemory
+from workflows import Context, Workflow
+from workflows.context.state_store import DictState, infer_state_type
+
+from gridctx import ConflictError, InvalidError
+from gridctx.adapters.llamaindex._chat_store import GridctxChatStore
+from gridctx.adapters.llamaindex._memory import GridctxMemory
+from gridctx.adapters.llamaindex._sessions import Bridge, Session
+from gridctx.adapters.llamaindex._snapshots import Snapshots
+
+_SNAPSHOT = "llamaindex.workflow"
+_REVISION = "llamaindex.revision"
+
+
+@dataclass
+class _Origin:
+    bridge: Bridge
+    key: str
+    snapshots: Snapshots
+    revision: list[Any] | None
+    name: str = field(default_factory=lambda: secrets.token_hex(8))
+    saves: int = 0
+
+
+_origins: WeakKeyDictionary[Context[Any], _Origin] = WeakKeyDictionary()
+
+
+async def load_context(
+    chat_store: GridctxChatStore,
+    session_id: str,
+    workflow: Workflow,
+    *,
+    memory: BaseMemory | None = None,
+    types: Iterable[type] = (),
+    fresh: bool = False,
+) -> Context[Any]:
+    """Return the session's saved `Context`, or a new one, with `memory` in its state.
+
+    An agent's memory is by default a `GridctxMemory` of the session. `types` are the pydantic classes that it may
+    hold besides the workflow's own events and state. With `fresh` it is a new one, to take the saved one's place.
+    """
+    if not isinstance(chat_store, GridctxChatStore):
+        raise InvalidError(f"chat_store must be a GridctxChatStore, not a {type(chat_store).__name__}")
+    if not isinstance(workflow, Workflow):
+        raise InvalidError(f"workflow must be an agent or another Workflow, not a {type(workflow).__name__}")
+    session = await chat_store._bridge.run(lambda sessions: sessions.read(session_id))
+    state = session.state if session else {}
+    if memory is None and isinstance(workflow, BaseWorkflowAgent | AgentWorkflow):
+        memory = GridctxMemory.from_defaults(session_id, chat_store=chat_store)
+    if memory is not None and infer_state_type(workflow) is not DictState:
+        raise InvalidError("a workflow with typed state has no place for a memory; give it to the steps as a resource")
+    snapshots = Snapshots(session_id, workflow, memory, types)
+    context = snapshots.restore(None if fresh else state.get(_SNAPSHOT))
+    if memory is not None:
+        await context.store.set("memory", memory)
+    _origins[context] = _Origin(chat_store._bridge, session_id, snapshots, state.get(_REVISION))
+    return context
+
+
+async def save_context(context: Context[Any]) -> None:
+    """Store what has changed in a `Context` from `load_context`, after a run or during one.
+
+    Raise `ConflictError` if another has been saved, or the saved one deleted, since this one was loaded or saved.
+    After an `OutcomeUnknownError` it is safe to call again.
+    """
+    origin = _origins.get(context) if isinstance(context, Context) else None
+    if origin is None:
+        raise InvalidError("save_context takes a Context from load_context, outside the workflow's steps")
+    snapshot = origin.snapshots.take(context)
+    origin.saves += 1
+    number = origin.saves
+
+    def commit(session: Session) -> list[Any]:
+        stored: list[Any] | None = session.state.get(_REVISION)
+        if stored and stored[0] == origin.name:
+            if stored[1] > number:  # a later save of this same one has overtaken
+                return stored
+        elif stored != origin.revision:
+            problem = f"the workflow context of {origin.key!r} has been saved or deleted since this one was loaded"
+            raise ConflictError(problem, paths=[("state", _SNAPSHOT)])
+        session.state.update({_SNAPSHOT: snapshot, _REVISION: [origin.name, number]})
+        return [origin.name, number]
+
+    origin.revision = await origin.bridge.run(lambda sessions: sessions.write(origin.key, commit))
