@@ -83,6 +83,12 @@ class Connection:
         if running := self._running.get(loop):
             await running.life.aclose()
 
+    async def flush(self) -> None:
+        """Another event loop may be blocked by this very call, so only our own thread's is flushed too."""
+        await (await self.replica()).flush()
+        if self.thread.runs_elsewhere:
+            await asyncio.to_thread(self.thread.run, self.flush)
+
     async def prepare_to_exit(self) -> None:
         """Flush, and start no more work in the background. Calls go on working."""
         if running := self._running.get(asyncio.get_running_loop()):

@@ -170,7 +170,7 @@ class Store:
 
     async def flush(self) -> None:
         """Return once the archive has every commit that this replica has acknowledged."""
-        await (await self._connection.replica()).flush()
+        await self._connection.flush()
 
     async def evict(self, id: str) -> bool:
         """Flush a context and take it out of the grid. Return False if it stays, being locked or written to."""

@@ -223,9 +223,11 @@ gridctx.web.asgi
 
 async def test_one_view_serves_with_and_without_await_and_closes_whole(tmp_path):
     threads = set(threading.enumerate())
-    async with gridctx.connect(archive=f"sqlite:///{tmp_path}/contexts.db") as store:
+    async with gridctx.connect(archive=f"sqlite:///{tmp_path}/contexts.db", flush_interval=999) as store:
         plain = store.namespace("shop").as_owner("ada").as_sync()
         plain.append("chat", "one")
+        await store.flush()
+        assert [summary.id for summary in plain.list()] == ["chat"]
         await plain.as_async().append("chat", "two")
         assert (plain.tail("chat", 5), plain.get("chat").owner, await store.get("chat")) == (
             ["one", "two"],
