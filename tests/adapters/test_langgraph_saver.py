@@ -190,6 +190,69 @@ async def test_an_update_is_not_buried_by_a_run_nor_a_thread_brought_back_by_one
     assert await replicas[0].get("delete") is None
 
 
+async def test_a_subgraph_with_its_own_state_keeps_the_run_that_returned(replicas):
+    model = Model()
+    inner = StateGraph(Items).add_node("model", model).add_edge(START, "model").compile(checkpointer=True)
+
+    async def call(state):
+        return {"items": [(await inner.ainvoke({"items": state["items"][-1:]}))["items"]]}
+
+    a, b = (chat(GridctxSaver(store), call, Items) for store in replicas)
+    slow = asyncio.create_task(a.ainvoke({"items": ["slow"]}, thread(), durability="sync"))
+    await model.reached.wait()
+    await b.ainvoke({"items": ["fast"]}, thread())
+    model.released.set()
+    with pytest.raises(ConflictError):
+        await slow
+    assert (await a.ainvoke({"items": ["next"]}, thread()))["items"][-1][-4:] == [
+        "fast",
+        "re: fast",
+        "next",
+        "re: next",
+    ]
+
+
+async def test_of_two_answers_to_one_interrupt_one_is_refused(replicas):
+    meeting = asyncio.Barrier(2)
+
+    async def ask(state):
+        first = interrupt("first?")
+        if not meeting.broken:
+            await meeting.wait()
+        return {"items": [first, interrupt("second?")]}
+
+    graphs = [chat(GridctxSaver(store), ask, Items) for store in replicas]
+    await graphs[0].ainvoke({"items": []}, thread())
+    answers = [graph.ainvoke(Command(resume=name), thread()) for graph, name in zip(graphs, "AB", strict=True)]
+    results = dict(zip(map(type, await asyncio.gather(*answers, return_exceptions=True)), "AB", strict=True))
+    await meeting.abort()
+    assert set(results) == {dict, ConflictError}
+    assert (await graphs[0].ainvoke(Command(resume="last"), thread()))["items"] == [results[dict], "last"]
+
+
+async def test_a_run_may_follow_at_once_on_one_that_was_stopped(replicas):
+    graph = chat(GridctxSaver(replicas[0]), reply)
+    for n in range(5):
+        async for _ in graph.astream(say("stopped"), thread()):
+            break
+        assert texts(await graph.ainvoke(say(str(n)), thread()))[-1] == f"re: {n}"
+
+
+async def test_the_configs_that_langgraph_makes_stay_their_users(replicas):
+    saver = GridctxSaver(replicas[0], owner=lambda config: config["configurable"]["user"])
+    graph = chat(saver, lambda state: {"items": ["ok"]}, with_delta(3))
+    for n in range(2):
+        await graph.ainvoke({"items": [n]}, thread(user="ada"))
+        await graph.aupdate_state(thread(user="ada"), {"items": ["edit"]})
+    state = await graph.ainvoke({"items": [2]}, (await graph.aget_state(thread(user="ada"))).config)
+    assert state["items"] == [0, "ok", "edit", 1, "ok", "edit", 2, "ok"]
+    assert next(graph.get_state_history(thread(user="ada"))).values == state
+
+    await nested(saver).ainvoke({"items": []}, thread("nested", user="ada"))
+    tasks = (await nested(saver).aget_state(thread("nested", user="ada"), subgraphs=True)).tasks
+    assert [task.state.values["items"][0] for task in tasks] == ["a", "b", "c"]
+
+
 async def test_locked_runs_wait_or_are_refused(replicas):
     savers = [GridctxSaver(store) for store in replicas]
 

@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 from llama_index.core.base.llms.types import ChatMessage, ToolCallBlock
 from llama_index.core.memory import BaseMemoryBlock, Memory, StaticMemoryBlock
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PrivateAttr
 
 import gridctx
 from gridctx.adapters.llamaindex import GridctxChatStore, GridctxMemory
@@ -145,3 +145,26 @@ async def test_another_chat_store_and_a_field_that_no_longer_fits_are_refused(re
     await small_memory(chat, Summary()).aput_messages(user(*LINES))
     with pytest.raises(gridctx.InvalidError, match=r"^what is stored does not fit the field lines of block 'summary'$"):
         await small_memory(chat, Changed()).aget()
+
+
+async def test_what_a_block_keeps_in_private_does_not_reach_another_session(replicas):
+    class Private(BaseMemoryBlock[str]):
+        _seen: list = PrivateAttr(default_factory=list)
+
+        async def _aput(self, messages):
+            handed.extend(messages)
+            self._seen.extend(message.content for message in messages)
+
+        async def _aget(self, messages=None, **_):
+            return " ".join(self._seen)
+
+    def memory(user):
+        chats = GridctxChatStore(replicas[0].as_owner(user))
+        return GridctxMemory.from_defaults(
+            user, chat_store=chats, token_limit=30, tokenizer_fn=str.split, memory_blocks=[block]
+        )
+
+    block, handed = Private(name="past"), []
+    for text in ["my PIN is 1234", *["a b c d e"] * 3]:
+        await memory("ada").aput_messages([ChatMessage(text), ChatMessage("ok ok ok", role="assistant")])
+    assert ("1234" in str(handed), "1234" in str(await memory("bob").aget(input="hi"))) == (True, False)

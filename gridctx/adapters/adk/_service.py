@@ -174,6 +174,8 @@ class GridctxSessionService(BaseSessionService):
             if state:
                 try:
                     await view.update(id, partial(layout.put_state, state=state), **self._shared_keeping | {"key": key})
+                except InvalidError as error:  # appending again would not help
+                    raise InvalidError(f"the session is stored, but its change to {id!r} is not ({error})") from error
                 except GridctxError as error:
                     raise OutcomeUnknownError(
                         f"the session is stored, but its change to the state in context {id!r} may not be ({error})"

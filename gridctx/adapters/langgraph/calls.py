@@ -16,37 +16,23 @@ from langgraph.checkpoint.base import (
 
 from gridctx import InvalidError, NotFoundError, Options, Store, SyncStore
 from gridctx.adapters.langgraph.blobs import Codec
+from gridctx.adapters.langgraph.configs import (
+    ChosenId,
+    LatestId,
+    Owner,
+    config_of,
+    context_id,
+    thread_of,
+    user_of,
+    with_user,
+)
 from gridctx.adapters.langgraph.log import Log, NotAThreadError, Record, Saved
 from gridctx.adapters.langgraph.pruning import without
-from gridctx.adapters.langgraph.puts import ChosenId, LatestId, PutCheckpoint, PutWrites
-from gridctx.adapters.langgraph.reading import Reading, config_of
-from gridctx.adapters.langgraph.store_layout import ID_PREFIX
+from gridctx.adapters.langgraph.puts import PutCheckpoint, PutWrites
+from gridctx.adapters.langgraph.reading import Reading
 from gridctx.adapters.langgraph.thread import Thread
 from gridctx.adapters.langgraph.threads import Threads
 from gridctx.blocking import settled
-
-Owner = Callable[[RunnableConfig], str]
-
-
-def thread_of(config: RunnableConfig) -> Any:
-    if (id := config.get("configurable", {}).get("thread_id")) is None:
-        raise InvalidError('the config needs a thread, as in {"configurable": {"thread_id": "chat-42"}}')
-    _context_id(id)
-    return id
-
-
-def _context_id(thread_id: Any) -> str:
-    if (id := str(thread_id)).startswith(ID_PREFIX):
-        raise InvalidError(f"a thread's id cannot begin with {ID_PREFIX!r}, as the contexts of GridctxStore do")
-    return id
-
-
-def user_of(owner: Owner | None, config: RunnableConfig | None) -> str | None:
-    if owner is None or config is None:
-        return None
-    if not isinstance(user := owner(config), str):
-        raise InvalidError(f"the saver's `owner` must return text, not {type(user).__qualname__}")
-    return user
 
 
 class Calls:
@@ -57,10 +43,12 @@ class Calls:
 
     async def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         with self._use(config) as thread:
+            if not (get_checkpoint_id(config) or config["configurable"].get("checkpoint_ns")):
+                await thread.let_puts_land()
             async with thread.reading(self._codec) as log:
                 mark = ChosenId if get_checkpoint_id(config) else LatestId
                 saved = _find(log, config)
-                return saved and Reading(log, self._codec).tuple_of(thread_of(config), saved, mark)
+                return saved and Reading(log, self._codec).tuple_of(self._thread_id(config), saved, mark)
 
     async def delta_history(self, config: RunnableConfig, channels: Sequence[str]) -> dict[str, DeltaChannelHistory]:
         with self._use(config) as thread:
@@ -78,7 +66,7 @@ class Calls:
         ids = [where["thread_id"]] if where.get("thread_id") is not None else await self._all_threads(user)
         count = 0
         for id in ids:
-            with self._threads.use(self._view(user), user, str(id)) as thread:
+            with self._threads.use(self._view(user), user, context_id(id)) as thread:
                 async with thread.reading(self._codec) as log:
                     reading = Reading(log, self._codec)
                     selected = list(reading.select(where, wanted, get_checkpoint_id(before) if before else None))
@@ -86,7 +74,7 @@ class Calls:
                 if limit is not None and count >= limit:
                     return
                 async with thread.reading(self._codec, log):
-                    found = reading.tuple_of(id, saved)
+                    found = reading.tuple_of(with_user(id, user), saved)
                 count += 1
                 yield found
 
@@ -96,18 +84,18 @@ class Calls:
         with self._use(config) as thread:
             put = PutCheckpoint(config, checkpoint, metadata, versions, self._codec, thread.lists)
             await thread.put(put, self._codec)
-        return config_of(thread_of(config), put.ns, checkpoint["id"])
+        return config_of(self._thread_id(config), put.ns, checkpoint["id"])
 
     async def put_writes(self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task: str, path: str) -> None:
         with self._use(config) as thread:
             await thread.put(PutWrites(config, writes, task, path, self._codec), self._codec)
 
     async def delete_thread(self, id: str) -> None:
-        await settled(self._store.delete(_context_id(id)))
+        await settled(self._store.delete(context_id(id)))
 
     async def copy_thread(self, source: str, target: str) -> None:
         with suppress(NotFoundError):
-            await settled(self._store.fork(_context_id(source), _context_id(target), **self._keeping))
+            await settled(self._store.fork(context_id(source), context_id(target), **self._keeping))
 
     async def prune(self, ids: Sequence[str], strategy: str) -> None:
         if strategy not in ("keep_latest", "delete"):
@@ -148,8 +136,11 @@ class Calls:
         return ids
 
     def _use(self, config: RunnableConfig) -> AbstractContextManager[Thread]:
-        id, user = str(thread_of(config)), user_of(self._owner, config)
+        id, user = context_id(thread_of(config)), user_of(self._owner, config)
         return self._threads.use(self._view(user), user, id)
+
+    def _thread_id(self, config: RunnableConfig) -> Any:
+        return with_user(thread_of(config), user_of(self._owner, config))
 
     def _view(self, user: str | None) -> Store | SyncStore:
         return self._store if user is None else self._store.as_owner(user)

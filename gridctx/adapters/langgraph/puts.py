@@ -16,34 +16,16 @@ from langgraph.checkpoint.base import (
     CheckpointMetadata,
     get_checkpoint_metadata,
 )
+from langgraph.checkpoint.serde.types import RESUME
 
 from gridctx import ConflictError
-from gridctx.adapters.langgraph.blobs import Codec
-from gridctx.adapters.langgraph.log import Log, Record, Saved
+from gridctx.adapters.langgraph.blobs import Codec, Plain
+from gridctx.adapters.langgraph.configs import ChosenId, LatestId, is_replay, run_of
+from gridctx.adapters.langgraph.log import Log, Record, Saved, Write
 from gridctx.adapters.langgraph.message_lists import MessageLists
 from gridctx.adapters.langgraph.versions import numbered_versions
 
-
-class _MarkedId(str):
-    """Like plain text, it lets another subclass of `str`, such as a test's matcher, say what is equal."""
-
-    __slots__ = ()
-    __hash__ = str.__hash__
-
-    def __eq__(self, other: object) -> bool:
-        return str(self) == other
-
-
-class LatestId(_MarkedId):
-    """Of a checkpoint that was read as the thread's latest."""
-
-    __slots__ = ()
-
-
-class ChosenId(_MarkedId):
-    """Of a checkpoint that was asked for by its id."""
-
-    __slots__ = ()
+_NO_TASK = "00000000-0000-0000-0000-000000000000"  # under which a Command is stored
 
 
 class Notes:
@@ -59,11 +41,6 @@ class Put(Protocol):
         """Add to the log, and return the records; or raise `ConflictError` and leave the log as it is."""
 
 
-def _run_of(config: RunnableConfig) -> object:
-    """Return something that all the calls of one run share, or None for a call from outside a run."""
-    return config["configurable"].get("__pregel_runtime")
-
-
 class PutCheckpoint:
     def __init__(
         self,
@@ -77,7 +54,8 @@ class PutCheckpoint:
         configurable = config["configurable"]
         self.ns: str = configurable.get("checkpoint_ns", "")
         self._id, self._parent = str(checkpoint["id"]), configurable.get("checkpoint_id") or None
-        self._run, self._metadata, self._codec = _run_of(config), metadata, codec
+        self._run, self._metadata, self._codec = run_of(config), metadata, codec
+        self._is_replay = bool(self.ns) and is_replay(config)
         versions = numbered_versions(checkpoint)
         self._versions, self._new_versions = versions["channel_versions"], new_versions
         self._values = checkpoint["channel_values"]
@@ -118,8 +96,8 @@ class PutCheckpoint:
         if self._parent and not log.checkpoints and (is_marked or self._metadata.get("step") != -1):
             raise ConflictError("the thread was deleted, or expired, during this run")
         is_branch = isinstance(self._parent, ChosenId) or self._metadata.get("source") == "fork"
-        # A subgraph that is replayed begins again in its namespace. If its run overlaps another, the root shows that.
-        if not (self.ns or is_branch) and parent is not log.latest.get(""):
+        latest = log.latest.get(self.ns)
+        if parent is not latest and not (is_branch or self._is_replay or self._is_beside(log, latest)):
             raise ConflictError(
                 "another run or update has written to the thread since this one read it, so this one's last steps "
                 "are not stored; run it again, or keep runs apart with `saver.lock`"
@@ -129,6 +107,12 @@ class PutCheckpoint:
             if self._run is not None and notes.displaced.get((self.ns, self._parent or "", channel)) is self._run:
                 raise ConflictError("another run has taken this same step of the thread, so this one's is not stored")
 
+    def _is_beside(self, log: Log, latest: Saved | None) -> bool:
+        """Say whether a subgraph's latest is of this same step of its parent, as with parallel calls of it."""
+        if not self.ns or latest is None:
+            return bool(self.ns)
+        return bool(self._codec.load(log.blobs.plain(latest.metadata)).get("parents") == self._metadata.get("parents"))
+
 
 class PutWrites:
     def __init__(
@@ -136,12 +120,10 @@ class PutWrites:
     ) -> None:
         configurable = config["configurable"]
         self._ns, self._id = configurable.get("checkpoint_ns", ""), str(configurable["checkpoint_id"])
-        self._task, self._path, self._run, self._codec = str(task_id), task_path, _run_of(config), codec
+        self._task, self._path, self._run, self._codec = str(task_id), task_path, run_of(config), codec
         self._is_branch = isinstance(configurable["checkpoint_id"], ChosenId)
-        self._items = [
-            (WRITES_IDX_MAP.get(channel, place), channel, codec.dump(value))
-            for place, (channel, value) in enumerate(writes)
-        ]
+        placed = {WRITES_IDX_MAP.get(channel, place): (channel, value) for place, (channel, value) in enumerate(writes)}
+        self._items = [(place, channel, codec.dump(value)) for place, (channel, value) in placed.items()]
 
     @property
     def target(self) -> tuple[str, str]:
@@ -160,9 +142,20 @@ class PutWrites:
             before = stored.get((self._task, place))
             if before and before.channel == channel and log.blobs.plain(before.blob) == plain:
                 continue
+            if channel == RESUME and self._run is not None and self._task != _NO_TASK and not self._is_branch:
+                self._check_resume(log, notes, before, plain)
             if before and place >= 0:
                 notes.displaced[self._ns, self._id, channel] = self._run
             elif channel not in settled:
                 items.append((place, channel, plain))
         names = {"writes": self._id, "ns": self._ns, "task": self._task, "path": self._path}
         return [log.add_writes(names, items, self._codec)] if items else []
+
+    def _check_resume(self, log: Log, notes: Notes, before: Write | None, answers: Plain) -> None:
+        """Runs that both stop at a task's next interrupt put no checkpoint. But their answers differ."""
+        load, dump = self._codec.load, self._codec.dump
+        old, new = load(log.blobs.plain(before.blob)) if before else [], load(answers)
+        are_lists = isinstance(old, list) and isinstance(new, list)
+        differs = are_lists and dump(new[: len(old)]) != dump(old[: len(new)])
+        if differs or any(key[:2] == self.target and run is self._run for key, run in notes.displaced.items()):
+            raise ConflictError("another run has answered this interrupt, so this one's answer is not stored")

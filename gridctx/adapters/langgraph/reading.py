@@ -3,15 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple, DeltaChannelHistory
 
 from gridctx.adapters.langgraph.blobs import Blob, Codec
+from gridctx.adapters.langgraph.configs import config_of
 from gridctx.adapters.langgraph.log import Log, Saved
-
-
-def config_of(thread_id: Any, ns: str, id: str) -> RunnableConfig:
-    return {"configurable": {"thread_id": thread_id, "checkpoint_ns": ns, "checkpoint_id": id}}
 
 
 class Reading:

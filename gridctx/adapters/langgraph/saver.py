@@ -17,7 +17,8 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from gridctx import Store, SyncStore
 from gridctx.adapters._arguments import Keeping, check_keeping, check_store
 from gridctx.adapters.langgraph.blobs import Codec
-from gridctx.adapters.langgraph.calls import Calls, Owner, thread_of, user_of
+from gridctx.adapters.langgraph.calls import Calls
+from gridctx.adapters.langgraph.configs import Owner, context_id, thread_of, user_of
 from gridctx.adapters.langgraph.run_lock import RunLock
 from gridctx.adapters.langgraph.threads import Threads
 from gridctx.blocking import run_blocking
@@ -46,7 +47,7 @@ class GridctxSaver(BaseCheckpointSaver[int]):
     def lock(self, config: RunnableConfig, *, wait: float = 60) -> RunLock:
         """Lock the config's thread, in `with` or `async with`. After `wait` seconds it raises `LockedError`."""
         user = user_of(self._owner, config)
-        return RunLock(self._store if user is None else self._store.as_owner(user), str(thread_of(config)), wait)
+        return RunLock(self._store if user is None else self._store.as_owner(user), context_id(thread_of(config)), wait)
 
     @property
     def _async(self) -> Calls:

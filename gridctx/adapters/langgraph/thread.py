@@ -68,6 +68,17 @@ class Thread:
         if error:
             raise error
 
+    async def let_puts_land(self) -> None:
+        """A run that was stopped still puts what it had queued, one by one. The next run must read after that."""
+        quiet = 0
+        for _ in range(_TRIES if isinstance(self._store, Store) else 0):
+            quiet = 0 if self._waiting else quiet + 1
+            if quiet > _ROUNDS:
+                return
+            await asyncio.sleep(0)
+            await settled(self._mutex.acquire())
+            self._mutex.release()
+
     async def rewrite(self, remaining: Callable[[Log], list[Record] | None], codec: Codec) -> None:
         """Replace the records in one commit, unless `remaining` returns None."""
         for tries_left in reversed(range(_TRIES)):

@@ -142,7 +142,10 @@ class GridctxSession(SessionABC):
 
         def replace(ctx: Context) -> _Known:
             if not known or known.version != ctx.version or known.created_at not in (None, ctx.created_at):
-                raise ConflictError(f"context {self.session_id!r} has changed since it was read; compact it again")
+                raise ConflictError(
+                    f"context {self.session_id!r} has changed since it was read; "
+                    "compact it again with compaction_mode 'input'"
+                )
             commits = ctx.messages != items
             ctx.messages[:] = deepcopy(items)
             return _Known(ctx.created_at, ctx.version + commits)

@@ -1,0 +1,81 @@
+"""What the saver reads from a config, and the marks that it leaves in those that it returns.
+
+LangGraph hands ids back to the saver as it got them, but drops any other key. So the marks are subclasses of `str`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from gridctx import InvalidError
+from gridctx.adapters.langgraph.store_layout import ID_PREFIX
+
+Owner = Callable[[RunnableConfig], str]
+
+
+class _Marked(str):
+    """Like plain text, it lets another subclass of `str`, such as a test's matcher, say what is equal."""
+
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return str(self) == other
+
+
+class LatestId(_Marked):
+    """Of a checkpoint that was read as the thread's latest."""
+
+
+class ChosenId(_Marked):
+    """Of a checkpoint that was asked for by its id."""
+
+
+class OwnedId(_Marked):
+    """Of a thread that a user has opened. The configs that LangGraph makes from it lack what `owner` looks for."""
+
+    user: str
+
+
+def config_of(thread_id: Any, ns: str, id: str) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread_id, "checkpoint_ns": ns, "checkpoint_id": id}}
+
+
+def thread_of(config: RunnableConfig) -> Any:
+    if (id := config.get("configurable", {}).get("thread_id")) is None:
+        raise InvalidError('the config needs a thread, as in {"configurable": {"thread_id": "chat-42"}}')
+    return id
+
+
+def context_id(thread_id: Any) -> str:
+    if (id := str(thread_id)).startswith(ID_PREFIX):
+        raise InvalidError(f"a thread's id cannot begin with {ID_PREFIX!r}, as the contexts of GridctxStore do")
+    return id
+
+
+def user_of(owner: Owner | None, config: RunnableConfig | None) -> str | None:
+    if owner is None or config is None:
+        return None
+    if isinstance(id := config.get("configurable", {}).get("thread_id"), OwnedId):
+        return id.user
+    if not isinstance(user := owner(config), str):
+        raise InvalidError(f"the saver's `owner` must return text, not {type(user).__qualname__}")
+    return user
+
+
+def with_user(thread_id: Any, user: str | None) -> Any:
+    if user is None:
+        return thread_id
+    marked = OwnedId(thread_id)
+    marked.user = user
+    return marked
+
+
+def run_of(config: RunnableConfig) -> object:
+    """Return something that all the calls of one run share, or None for a call from outside a run."""
+    return config["configurable"].get("__pregel_runtime")
+
+
+def is_replay(config: RunnableConfig) -> bool:
+    """Say whether a subgraph runs under time travel, where it may begin at any of its checkpoints, or at none."""
+    return config["configurable"].get("__pregel_replay_state") is not None
