@@ -11,7 +11,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from gridctx import InvalidError
-from gridctx.adapters.langgraph.reading import config_of
+from gridctx.adapters.langgraph.configs import config_of
 from gridctx.adapters.langgraph.verbatim import Verbatim
 
 _PAGE = 100
