@@ -7,27 +7,25 @@ from heapq import nlargest
 from itertools import takewhile
 from typing import Unpack
 
+from langgraph.store.base import (
+    BaseStore,
+    GetOp,
+    Item,
+    ListNamespacesOp,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+    TTLConfig,
+    validate_op_namespace,
+)
+
 from gridctx import InvalidError, Store, SyncStore, to_json
 from gridctx.adapters._arguments import Keeping, check_keeping, check_store
 from gridctx.adapters.langgraph.store_filters import compile_filter, has_labels
 from gridctx.adapters.langgraph.store_layout import Layout, Namespace, Put, Record
 from gridctx.blocking import run_blocking
-from gridctx.lazy import extra
-
-with extra("langgraph"):
-    from langgraph.store.base import (
-        BaseStore,
-        GetOp,
-        Item,
-        ListNamespacesOp,
-        Op,
-        PutOp,
-        Result,
-        SearchItem,
-        SearchOp,
-        TTLConfig,
-        validate_op_namespace,
-    )
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LONGEST_TTL = 100 * 365 * 24 * 60
