@@ -1,1 +1,1 @@
-pytest_plugins = ["pytester", "tests.servers"]
+pytest_plugins = ["pytester", "tests.servers", "tests.redis_servers", "tests.postgres_servers"]

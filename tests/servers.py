@@ -26,7 +26,8 @@ def breakable_cluster(cluster: LocalCluster) -> Iterator[LocalCluster]:
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects by marker
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Mark the tests that use the fixture `cluster`, directly or through another fixture."""
+    """Mark the tests that use the fixture `cluster`, `*_redis` or `*_postgres`, directly or through another."""
     for item in items:
-        if "cluster" in getattr(item, "fixturenames", ()):
+        names = getattr(item, "fixturenames", ())
+        if "cluster" in names or any(name.endswith(("_redis", "_postgres")) for name in names):
             item.add_marker(pytest.mark.cluster)

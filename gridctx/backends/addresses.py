@@ -13,9 +13,13 @@ from gridctx.errors import InvalidError
 
 Pair = tuple[Grid, Archive]
 
-_SERVERS = "mongodb://HOST:PORT/DATABASE, mongodb+srv://HOST/DATABASE, sqlite:///PATH, memory://[NAME]"
+_SERVERS = (
+    "mongodb://HOST:PORT/DATABASE, mongodb+srv://HOST/DATABASE, postgresql://USER@HOST:PORT/DATABASE, "
+    "sqlite:///PATH, memory://[NAME]"
+)
+_REDIS = ("redis", "rediss", "valkey", "valkeys", "redis+sentinel", "rediss+sentinel", "redis+cluster")
 _FORMS = {
-    "grid": f"hazelcast://HOST:PORT,HOST:PORT/CLUSTER[?store=NAME], {_SERVERS}, or a Grid",
+    "grid": f"hazelcast://HOST:PORT,HOST:PORT/CLUSTER[?store=NAME], redis://HOST:PORT, {_SERVERS}, or a Grid",
     "archive": f"{_SERVERS}, an Archive, or an asynchronous MongoDB client or database",
 }
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]{0,30})://(.*)", re.DOTALL)
@@ -57,6 +61,8 @@ def _grid(grid: object, timeout: float) -> Callable[[], Grid]:
     scheme, rest = _split(grid)
     if scheme == "hazelcast":
         return _hazelcast(rest, timeout)
+    if scheme in _REDIS:
+        return _redis(f"{scheme}://{rest}", timeout)
     server = _server(grid, timeout)
     return lambda: server()[0]
 
@@ -73,8 +79,12 @@ def _server(address: object, timeout: float) -> Callable[[], Pair]:
             return _sqlite(rest)
         case "mongodb" | "mongodb+srv":
             return _mongodb(f"{scheme}://{rest}", timeout)
+        case "postgresql" | "postgres":
+            return _postgres(f"{scheme}://{rest}", timeout)
         case "hazelcast":
             raise _RefusedError("Hazelcast keeps nothing on disk, so it can only be the grid")
+        case _ if scheme in _REDIS:
+            raise _RefusedError("Redis can lose acknowledged writes in a failover, so it can only be the grid")
     raise _RefusedError(f"no back end has the scheme {scheme}://")
 
 
@@ -125,6 +135,24 @@ def _mongodb(given: object, timeout: float) -> Callable[[], Pair]:
         return MongoGrid(server), MongoArchive(server)
 
     return make
+
+
+def _postgres(address: str, timeout: float) -> Callable[[], Pair]:
+    from gridctx.backends.postgres import prepare
+
+    try:
+        return prepare(address, timeout)
+    except ValueError as error:
+        raise _RefusedError(error) from None
+
+
+def _redis(address: str, timeout: float) -> Callable[[], Grid]:
+    from gridctx.backends.redis import prepare
+
+    try:
+        return prepare(address, timeout)
+    except ValueError as error:
+        raise _RefusedError(error) from None
 
 
 def _hazelcast(rest: str, timeout: float) -> Callable[[], Grid]:

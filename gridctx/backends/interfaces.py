@@ -133,6 +133,10 @@ class Archive(Tier, ABC):
         """Return rows by falling `(updated_at, key)`, from just past `after`. No `owner` means anyone's."""
 
     @abstractmethod
+    async def list_keys(self, after: str, limit: int) -> list[str]:
+        """Return the keys of every row, by rising code points, from just past `after`."""
+
+    @abstractmethod
     async def due_keys(self, now: int, limit: int) -> list[str]:
         """Return keys whose `due_at` is `now` or earlier, the earliest first."""
 

@@ -132,6 +132,11 @@ class MemoryArchive(Archive):
             page = heapq.nlargest(limit, (place for place in places if after is None or place < after))
             return [self.heads[key] for _, key in page]
 
+    async def list_keys(self, after: str, limit: int) -> list[str]:
+        await asyncio.sleep(0)
+        with self._lock:
+            return heapq.nsmallest(limit, (key for key in self.heads if key > after))
+
     async def due_keys(self, now: int, limit: int) -> list[str]:
         await asyncio.sleep(0)
         with self._lock:

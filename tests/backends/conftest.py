@@ -8,9 +8,11 @@ from pymongo import AsyncMongoClient, MongoClient
 
 from gridctx.backends.interfaces import Archive, Grid
 from gridctx.cli.local import LocalCluster, MongoReplicaSet, StandaloneMongo
+from tests import postgres_servers, redis_servers
 from tests.backends.helpers import archive_at, grid_at, opened, unique
 
 EMBEDDED = ["memory", "sqlite"]
+GRIDS_ONLY = ["hazelcast", *redis_servers.CONTRACT]
 MONGODB = ["sharded", "replica_set", "standalone"]
 
 
@@ -75,12 +77,12 @@ async def ready_client(sharded: str) -> AsyncIterator[AsyncMongoClient]:
         yield client
 
 
-@pytest.fixture(params=[*EMBEDDED, *on_servers("hazelcast", *MONGODB, "ready_client")])
+@pytest.fixture(params=[*EMBEDDED, *on_servers(*GRIDS_ONLY, *MONGODB, "ready_client", *postgres_servers.CONTRACT)])
 def grid_address(request: pytest.FixtureRequest) -> object:
     return request.getfixturevalue(request.param)
 
 
-@pytest.fixture(params=[*EMBEDDED, *on_servers(*MONGODB, "ready_client")])
+@pytest.fixture(params=[*EMBEDDED, *on_servers(*MONGODB, "ready_client", *postgres_servers.CONTRACT)])
 def archive_address(request: pytest.FixtureRequest) -> object:
     return request.getfixturevalue(request.param)
 

@@ -56,6 +56,16 @@ async def test_a_row_is_removed_only_at_its_revision(archive):
     assert list(await archive.read_heads(["k", "K"])) == ["K"]
 
 
+async def test_keys_are_listed_in_pages_by_their_code_points(archive):
+    await archive.write_heads([row(key, updated_at=None if index % 2 else 1) for index, key in enumerate(KEYS)])
+    found = []
+    while page := await archive.list_keys(found[-1] if found else "", 7):
+        assert len(page) <= 7
+        found += page
+    assert found == sorted(KEYS)
+    assert await archive.list_keys("", 0) == []
+
+
 async def test_each_revision_has_one_winner_among_racing_batches(archive, archive_address):
     keys = [f"k{number}" for number in range(10)]
     async with opened(archive_at(archive_address)) as other:

@@ -68,6 +68,12 @@ class MongoArchive(Archive):
         found = await self._find(HEADS, query, sort=order, limit=limit, hint=index)
         return [self._row(document) for document in found]
 
+    async def list_keys(self, after: str, limit: int) -> list[str]:
+        if limit <= 0:
+            return []
+        found = await self._find(HEADS, {"_id": {"$gt": after}}, projection=["_id"], sort=[("_id", 1)], limit=limit)
+        return [document["_id"] for document in found]
+
     async def due_keys(self, now: int, limit: int) -> list[str]:
         if limit <= 0:
             return []

@@ -57,6 +57,10 @@ class SqliteArchive(Archive):
         found = await self._select(query, [(*arguments, max(limit, 0))])
         return [as_row(fields, self.address) for fields in found]
 
+    async def list_keys(self, after: str, limit: int) -> list[str]:
+        query = "SELECT key FROM gridctx_heads WHERE key > ? ORDER BY key LIMIT ?"
+        return [key for (key,) in await self._select(query, [(after, max(limit, 0))])]
+
     async def due_keys(self, now: int, limit: int) -> list[str]:
         query = "SELECT key FROM gridctx_heads WHERE due_at <= ? ORDER BY due_at LIMIT ?"
         return [key for (key,) in await self._select(query, [(now, max(limit, 0))])]
