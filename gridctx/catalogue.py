@@ -55,6 +55,8 @@ async def delete(replica: Replica, key: str, owner: str | None, expect: Place | 
     async def attempt() -> bool:
         nonlocal is_damaged
         try:
+            if replica.fetch:  # only the old store knows whether it exists, and whose it is
+                await replica.head(key)
             await replica.remover.delete(key, deletion)
         except CorruptError:
             is_damaged = True

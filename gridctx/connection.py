@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from gridctx.loop_thread import LoopThread
 from gridctx.metrics import metrics_for
 from gridctx.process import watch_over
 from gridctx.settings import default_options, read_settings
+from gridctx.transfer.fetching import Fetcher, OldStore
 from gridctx.turns.replica import Replica
 from gridctx.turns.runtime import Runtime
 from gridctx.turns.tiers import Tiers
@@ -40,7 +41,9 @@ class Connection:
         registry: CollectorRegistry | None,
         keywords: Mapping[str, Any],
         runtime: Runtime | None = None,
+        on_miss: Callable[..., Any] | None = None,
     ) -> None:
+        self._old_store = None if on_miss is None else OldStore(on_miss)
         self.settings = read_settings(keywords)
         self.default_options = default_options(self.settings)
         self.runtime = runtime or Runtime()
@@ -118,6 +121,8 @@ class Connection:
     async def _start(self, loop: asyncio.AbstractEventLoop) -> Replica:
         watch_over(self, handles_sigterm=self.settings.handle_sigterm)  # a worker may have reset the handler
         replica = Replica(Tiers(*self._make_tiers(), self.settings, self._metrics, self.runtime))
+        if self._old_store:
+            replica.fetch_with(Fetcher(self._old_store, replica).fetch)
         await replica.open()
         self._forget_closed_loops()
         while self._unflushed:

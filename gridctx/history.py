@@ -14,7 +14,7 @@ from gridctx.values.copy import Copier
 from gridctx.values.ops import Op
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_OPERATIONS: tuple[Literal["set", "delete", "append", "splice"], ...] = ("set", "delete", "append", "splice")
+OPERATIONS: tuple[Literal["set", "delete", "append", "splice"], ...] = ("set", "delete", "append", "splice")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -76,6 +76,10 @@ def to_datetime(microseconds: int) -> datetime:
     return _EPOCH + timedelta(microseconds=microseconds)
 
 
+def to_microseconds(time: datetime) -> int:
+    return (time - _EPOCH) // timedelta(microseconds=1)
+
+
 def summarise(key: str, head: Head) -> Summary:
     id = split_key(key)[1]
     return Summary(
@@ -117,4 +121,4 @@ def _describe_commit(generation: int, entry: Entry) -> Commit:
 
 def _describe_op(op: Op) -> Change:
     thaw = Copier().thaw
-    return Change(op=_OPERATIONS[op.kind], path=thaw(op.path), value=thaw(op.value), start=op.start, removed=op.removed)
+    return Change(op=OPERATIONS[op.kind], path=thaw(op.path), value=thaw(op.value), start=op.start, removed=op.removed)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
+from functools import reduce
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar, Unpack, overload
 
@@ -13,9 +14,13 @@ from gridctx.chain.keys import check_name, inner_namespace, make_key
 from gridctx.chain.tips import Place, parse_place
 from gridctx.connection import Connection
 from gridctx.context import Context, make_current
-from gridctx.errors import InvalidError
+from gridctx.errors import GridctxError, InvalidError
 from gridctx.history import Commit, Summary, describe_commit, summarise
 from gridctx.settings import Options, TurnOptions, read_options
+from gridctx.transfer.chains import build_chain
+from gridctx.transfer.exporting import export
+from gridctx.transfer.restoring import Restored, restore
+from gridctx.transfer.shapes import normalise
 from gridctx.turns.draft import Draft
 from gridctx.turns.reads import Reads
 from gridctx.turns.replica import absent
@@ -32,14 +37,20 @@ T = TypeVar("T")
 
 
 def connect(
-    grid: Any = None, archive: Any = None, *, registry: CollectorRegistry | None = None, **settings: Any
+    grid: Any = None,
+    archive: Any = None,
+    *,
+    registry: CollectorRegistry | None = None,
+    on_miss: Callable[..., Any] | None = None,
+    **settings: Any,
 ) -> "Store":
     """Return a store. It connects in `async with`, when awaited, or else on first use.
 
     With no addresses it reads `GRIDCTX_GRID` and `GRIDCTX_ARCHIVE`; with neither it uses the file `gridctx.db`.
     Every setting is also a `GRIDCTX_*` variable. Metrics go to `registry`, by default Prometheus's own.
+    `on_miss(id)` returns a context from the store that is being left, in any shape that `restore` takes, or None.
     """
-    return Store(Connection(grid, archive, registry, settings))
+    return Store(Connection(grid, archive, registry, settings, on_miss=on_miss))
 
 
 class Store:
@@ -151,6 +162,37 @@ class Store:
         await turn.finish(Draft(diff(EMPTY, source.state.document)))
         return summarise(turn.key, turn.head)
 
+    async def export(
+        self,
+        ids: Iterable[str] | None = None,
+        *,
+        history: bool = False,
+        on_error: Callable[[GridctxError], object] | None = None,
+    ) -> AsyncIterator[dict[str, Any]]:
+        """Yield each context as JSON data for `restore`. No `ids` means all, those of inner namespaces too.
+
+        With `on_error`, a context that is damaged or absent is reported to it, and the others go on.
+        """
+        keys = None if ids is None else [make_key(self._namespace, id) for id in _several(ids, "export")]
+        replica = await self._connection.replica()
+        async for record in export(replica, self._namespace, self._owner, keys, history, on_error):
+            yield record
+
+    async def restore(self, record: Any, *, revive: bool = False, dry_run: bool = False) -> Restored:
+        """Create a context from a record, whole and with its own times, and say what became of it.
+
+        It is harmless to repeat. An id that has been deleted stays so, unless `revive` is given.
+        """
+        plain = normalise(record)
+        if plain["id"] is None:
+            raise InvalidError("the record has no id")
+        if self._owner is not None and plain["owner"] not in (None, self._owner):
+            raise InvalidError("a view for one owner cannot restore another's context")
+        key = make_key(reduce(inner_namespace, plain["namespace"], self._namespace), plain["id"])
+        replica = await self._connection.replica()
+        chain = build_chain(plain | {"owner": self._owner or plain["owner"]}, replica.settings, replica.runtime)
+        return await restore(replica, key, self._owner, chain, revive=revive, dry_run=dry_run)
+
     async def watch(self, id: str, *, since: int | str | None = None) -> AsyncIterator[Commit]:
         """Yield the commits after `since`, or after the first step of the iteration, as they land."""
         async for generation, entry in (await self._reads(id)).watch(_place(since, "since")):
@@ -178,13 +220,11 @@ class Store:
 
     async def prewarm(self, ids: Iterable[str]) -> int:
         """Load contexts into the grid and the local tier, and return how many of them exist."""
-        if isinstance(ids, str):
-            raise InvalidError("prewarm takes several ids, such as a list, not one")
 
         async def load(id: str) -> bool:
             return await self.get(id) is not None
 
-        return await catalogue.count_true(dict.fromkeys(check_name(id, "a context's id") for id in ids), load)
+        return await catalogue.count_true(_several(ids, "prewarm"), load)
 
     async def list(self, *, after: str | None = None, limit: int | None = None) -> AsyncIterator[Summary]:
         """Yield summaries, last updated first, going on from a summary's `cursor`. It lags by a flush."""
@@ -238,6 +278,12 @@ class _OpenTurn:
 
 def _place(value: int | str | None, argument: str) -> Place | None:
     return None if value is None else parse_place(value, argument)
+
+
+def _several(ids: Iterable[str], call: str) -> Iterable[str]:
+    if isinstance(ids, str):
+        raise InvalidError(f"{call} takes several ids, such as a list, not one")
+    return dict.fromkeys(check_name(id, "a context's id") for id in ids)
 
 
 def _check_count(value: object, argument: str) -> None:

@@ -10,20 +10,26 @@ from typing import Any, Self, TypeVar, Unpack
 from prometheus_client import CollectorRegistry
 
 from gridctx.context import Context, ContextData, make_current
-from gridctx.errors import InvalidError
+from gridctx.errors import GridctxError, InvalidError
 from gridctx.history import Commit, Summary
 from gridctx.loop_thread import Caller, LoopThread
 from gridctx.settings import Durability, OnConflict, Options
 from gridctx.store import Store, connect
+from gridctx.transfer.restoring import Restored
 
 T = TypeVar("T")
 
 
 def connect_sync(
-    grid: Any = None, archive: Any = None, *, registry: CollectorRegistry | None = None, **settings: Any
+    grid: Any = None,
+    archive: Any = None,
+    *,
+    registry: CollectorRegistry | None = None,
+    on_miss: Callable[..., Any] | None = None,
+    **settings: Any,
 ) -> "SyncStore":
     """As `connect`, for code without `await`. The store is safe from many threads."""
-    return connect(grid, archive, registry=registry, **settings).as_sync()
+    return connect(grid, archive, registry=registry, on_miss=on_miss, **settings).as_sync()
 
 
 class SyncContext(ContextData):
@@ -54,6 +60,11 @@ def _run_plain(fn: Callable[[SyncContext], T], context: SyncContext) -> T:
         result.close()
         raise InvalidError("without `await`, update takes a plain function, not an async one")
     return result
+
+
+def _listed(ids: Iterable[str]) -> Iterable[str]:
+    """A generator has to run in the caller's thread."""
+    return ids if isinstance(ids, str) else tuple(ids)
 
 
 class SyncStore:
@@ -139,6 +150,21 @@ class SyncStore:
     def fork(self, id: str, new_id: str, *, at: int | str | None = None, **options: Unpack[Options]) -> Summary:
         return self._run(lambda: self._store.fork(id, new_id, at=at, **options))
 
+    def export(
+        self,
+        ids: Iterable[str] | None = None,
+        *,
+        history: bool = False,
+        on_error: Callable[[GridctxError], object] | None = None,
+    ) -> Iterator[dict[str, Any]]:
+        """`on_error` runs in the store's thread, so it must not use the store."""
+        return self._iterate(
+            self._store.export(None if ids is None else _listed(ids), history=history, on_error=on_error)
+        )
+
+    def restore(self, record: Any, *, revive: bool = False, dry_run: bool = False) -> Restored:
+        return self._run(lambda: self._store.restore(record, revive=revive, dry_run=dry_run))
+
     def watch(self, id: str, *, since: int | str | None = None) -> Iterator[Commit]:
         return self._iterate(self._store.watch(id, since=since))
 
@@ -155,7 +181,7 @@ class SyncStore:
         return self._run(lambda: self._store.evict(id))
 
     def prewarm(self, ids: Iterable[str]) -> int:
-        listed = ids if isinstance(ids, str) else tuple(ids)  # a generator runs in this thread
+        listed = _listed(ids)
         return self._run(lambda: self._store.prewarm(listed))
 
     def list(self, *, after: str | None = None, limit: int | None = None) -> Iterator[Summary]:

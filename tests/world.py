@@ -170,7 +170,8 @@ class Node(Store):
         self.skew = skew
         rng = random.Random(world.rng.random())
         runtime = Runtime(lambda: int((EPOCH + world.loop.time() + self.skew) * 1e6), rng.randbytes)
-        super().__init__(Connection(self.grid, self.archive, self.registry, settings, runtime))
+        on_miss = settings.pop("on_miss", None)
+        super().__init__(Connection(self.grid, self.archive, self.registry, settings, runtime, on_miss))
 
     def metric(self, name, **labels):
         return self.registry.get_sample_value(f"gridctx_{name}", labels)

@@ -19,6 +19,7 @@ from gridctx.errors import CorruptError
 from gridctx.values.codec import MAX_DEPTH, NewerFormatError, is_deeper, pack_tuples, unpack_tuples
 from gridctx.values.ops import message_growth
 
+_RESERVED = b"reserved"
 _only_bytes = frozenset({bytes}).issuperset
 
 
@@ -109,6 +110,10 @@ class Head(NamedTuple):
 
     def is_locked(self, now: int) -> bool:
         return self.lock is not None and self.lock.until > now
+
+    def is_vacant(self, now: int) -> bool:
+        """Say whether it only stands for an absent context, which no turn has locked and no delete has marked."""
+        return not (self.version or self.deleting or self.is_locked(now))
 
     def is_foreign_to(self, owner: str | None) -> bool:
         """Say whether a view for `owner` must not see it. No `owner` sees everything."""
@@ -261,6 +266,15 @@ def _nth(column: bytes, index: int) -> bytes:
 def placeholder(nonce: bytes) -> bytes:
     """Return what stands in the grid while a head is loaded."""
     return record.wrap(record.Kind.PLACEHOLDER, nonce, compress=False)
+
+
+def reservation(nonce: bytes) -> bytes:
+    """Return a placeholder that others wait for: its writer is about to put a whole chain in the archive."""
+    return placeholder(nonce + _RESERVED)
+
+
+def is_reservation(data: bytes) -> bool:
+    return data.endswith(_RESERVED) and is_placeholder(data)
 
 
 def is_placeholder(data: bytes) -> bool:

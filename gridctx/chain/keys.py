@@ -8,6 +8,7 @@ MAX_NAME = 256
 # Not `str.isprintable`, which refuses the joiners and spaces of many languages, and varies with the Python.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _SEPARATOR = "\x1f"  # not printable, so in no name, and no two contexts share a key
+_NESTING = "\x1e"  # next to it, so the keys within a namespace are one range
 
 
 def check_name(value: object, what: str) -> str:
@@ -22,10 +23,25 @@ def check_name(value: object, what: str) -> str:
 
 
 def inner_namespace(outer: str, name: object) -> str:
-    joined = outer + "\x1e" * bool(outer) + check_name(name, "a namespace")
+    joined = outer + _NESTING * bool(outer) + check_name(name, "a namespace")
     if len(joined) > MAX_NAME:
         raise TooLargeError(f"nested namespaces have {len(joined)} characters in all; the limit is {MAX_NAME}")
     return joined
+
+
+def names_within(outer: str, namespace: str) -> list[str]:
+    """Return the names that lead from a namespace to one inside it."""
+    return [name for name in namespace.removeprefix(outer).split(_NESTING) if name]
+
+
+def is_key_within(namespace: str, key: str) -> bool:
+    """Say whether a key is of a context in this namespace, or in one inside it."""
+    return is_context_key(key) and (not namespace or key.startswith((namespace + _NESTING, namespace + _SEPARATOR)))
+
+
+def first_key_within(namespace: str) -> str:
+    """Return text that comes just before every key within a namespace."""
+    return namespace and namespace + _NESTING
 
 
 def make_key(namespace: str, id: object) -> str:

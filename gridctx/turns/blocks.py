@@ -22,8 +22,8 @@ class MissingBlockError(CorruptError):
 
 
 class Blocks:
-    def __init__(self, tiers: Tiers) -> None:
-        self._tiers = tiers
+    def __init__(self, tiers: Tiers, *, caches: bool = True) -> None:
+        self._tiers, self._caches = tiers, caches
 
     async def read(
         self, key: str, wanted: Mapping[BlockRef, record.Kind], *, is_cold: bool
@@ -63,7 +63,7 @@ class Blocks:
 
     def cache(self, key: str, pieces: Mapping[str, bytes]) -> None:
         """Copy pieces that the grid's head names into the grid, in the background."""
-        if is_cacheable(pieces):
+        if self._caches and is_cacheable(pieces):
             self._tiers.background.spawn(self._cache(key, pieces))
 
     async def remove(self, key: str, names: Sequence[str]) -> None:

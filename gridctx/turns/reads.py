@@ -69,7 +69,7 @@ class Reads:
         delivered: dict[bytes, None] = {}
 
         async def poll() -> tuple[Head, list[Entry]]:
-            seen = await replica.head(key)
+            seen = await replica.head(key, fetches=last is None)
             head = seen.head
             if head.is_foreign_to(self._owner):
                 raise absent(key)

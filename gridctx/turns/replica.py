@@ -22,6 +22,7 @@ from gridctx.upkeep.janitor import Janitor
 from gridctx.upkeep.remover import Remover
 
 T = TypeVar("T")
+Fetch = Callable[[str, Head], Awaitable[bool]]
 
 log = logging.getLogger("gridctx")
 
@@ -33,6 +34,10 @@ def absent(key: str) -> NotFoundError:
 
 def gone(key: str) -> NotFoundError:
     return NotFoundError(f"{describe(key)} expired or was deleted after this turn began")
+
+
+class FetchError(GridctxError):
+    """A context could not be fetched from the old store. It is not tried again within the call."""
 
 
 class Replica:
@@ -52,6 +57,11 @@ class Replica:
         self.flusher = Flusher(tiers, Flush(tiers, self.loader, self.blocks, self.local, self.writer))
         self.remover = Remover(tiers, self.blocks, self.local, self.writer, self.flusher)
         self.janitor = Janitor(tiers, self.local, self.flusher, self.remover)
+        self.fetch: Fetch | None = None
+
+    def fetch_with(self, fetch: Fetch) -> None:
+        """Have `fetch` look in an old store for each context that has never been here."""
+        self.fetch, self.remover.keeps_tombstones = fetch, True
 
     async def open(self) -> None:
         """Connect to both tiers within one deadline, or leave nothing behind."""
@@ -120,8 +130,8 @@ class Replica:
                         if missed or not key:
                             raise
                         missed = error
-                    except BacklogError as error:
-                        raise UnavailableError(str(error)) from None
+                    except (BacklogError, FetchError) as error:
+                        raise UnavailableError(str(error)) from error.__cause__
                     except (UnavailableError, OutcomeUnknownError) as error:
                         failure, missed = error, None
                         await self.runtime.back_off(failures)
@@ -138,9 +148,15 @@ class Replica:
     def reader(self, key: str, seen: Seen) -> Reader:
         return Reader(self.blocks, key, seen.head, is_cold=seen.loaded)
 
-    async def head(self, key: str) -> Seen:
+    def passing_reader(self, key: str, head: Head, *, is_cold: bool) -> Reader:
+        """Return a reader that leaves no copies in the grid, for a look at a context that is not in use."""
+        return Reader(Blocks(self.tiers, caches=False), key, head, is_cold=is_cold)
+
+    async def head(self, key: str, *, fetches: bool = True) -> Seen:
         """Read a head on a caller's behalf, which counts as a use of the context."""
         seen = await self.loader.read(key)
+        if self.fetch and fetches and await self.fetch(key, seen.head):
+            seen = await self.loader.read(key)
         local = self.local.get(key)
         if local and local.version > seen.head.version:
             seen = await self.loader.read(key)  # more likely overtaken by our own writer than rolled back

@@ -33,6 +33,8 @@ class Deletion:
 class Remover:
     def __init__(self, tiers: Tiers, blocks: Blocks, local: Local, writer: Writer, flusher: Flusher) -> None:
         self._tiers, self._blocks, self._local, self._writer, self._flusher = tiers, blocks, local, writer, flusher
+        self.keeps_tombstones = False
+        """While there is an old store, only its tombstone keeps a deleted context from being fetched again."""
 
     async def delete(self, key: str, deletion: Deletion) -> None:
         """Return once the context has left the grid and the archive, or has turned out not to apply."""
@@ -110,6 +112,9 @@ class Remover:
             await self.remove_doomed(key)
             if (await self._flusher.flush(key)).archived.version == 0:  # if not, a newer commit has saved it
                 await self.evict(key)
+        elif self.keeps_tombstones:
+            await self._blocks.sweep(key, row)
+            await tiers.write_head(key, Head(row.generation), row)
         elif await tiers.grid.get(key) is None:
             await self._blocks.sweep(key, row)
             await tiers.archive.remove_head(key, row.revision)

@@ -27,7 +27,7 @@ _DATETIME = re.compile(r"([^\[]+?)(?:\[(.+)\])?( fold)?")
 
 def to_json(value: Any, *, name: str = "value") -> Any:
     """Return a storable value as dicts, lists and scalars that are strict JSON. Errors call it `name`."""
-    return _write(Copier().freeze(value, (name,)))
+    return write_stored(Copier().freeze(value, (name,)))
 
 
 def from_json(data: Any, *, name: str = "value") -> Any:
@@ -35,28 +35,34 @@ def from_json(data: Any, *, name: str = "value") -> Any:
 
     A class is looked up among the registered ones, and never imported. An unknown one gives an opaque stand-in.
     """
-    value = Copier().thaw(_read(data, (name,)))
-    Copier().freeze(value, (name,))
-    return value
+    return Copier().thaw(read_stored(data, name))
 
 
-def _write(value: Any) -> Any:
+def read_stored(data: Any, name: str) -> Any:
+    """As `from_json`, but return the stored form."""
+    stored = _read(data, (name,))
+    Copier().freeze(Copier().thaw(stored), (name,))
+    return stored
+
+
+def write_stored(value: Any) -> Any:
+    """As `to_json`, from the stored form."""
     kind = type(value)
     if kind is str and _SURROGATE.search(value):  # as escapes, two in a row would be read as one character
         pieces = enumerate(_SURROGATE.split(value))
         return {"!text": [ord(piece) if index % 2 else piece for index, piece in pieces if piece]}
     if kind is dict:
         if _is_tagged(value) or any(type(key) is not str or _SURROGATE.search(key) for key in value):
-            return {"!dict": [[_write(key), _write(item)] for key, item in value.items()]}
-        return {key: _write(item) for key, item in value.items()}
+            return {"!dict": [[write_stored(key), write_stored(item)] for key, item in value.items()]}
+        return {key: write_stored(item) for key, item in value.items()}
     if kind is list:
-        return list(map(_write, value))
+        return list(map(write_stored, value))
     if kind is tuple:
-        return {"!tuple": list(map(_write, value))}
+        return {"!tuple": list(map(write_stored, value))}
     if kind is set:
-        return {"!set": list(map(_write, sorted(value, key=pack)))}
+        return {"!set": list(map(write_stored, sorted(value, key=pack)))}
     if kind is Instance:
-        return {"!object": {"class": _write(value.name), "fields": _write(dict(value))}}
+        return {"!object": {"class": write_stored(value.name), "fields": write_stored(dict(value))}}
     if kind is int and value.bit_length() > _EXACT_BITS:
         return {"!int": str(value) if value.bit_length() <= _DECIMAL_BITS else hex(value)}
     if kind is float and not math.isfinite(value):

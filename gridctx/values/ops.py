@@ -30,10 +30,15 @@ class Op(NamedTuple):
     removed: int = 0
 
 
-def apply(document: Document, diffs: Iterable[Sequence[Op]]) -> Document:
-    """Return a new document: this one after some diffs. The two share what the diffs leave alone."""
+def apply(document: Document, diffs: Iterable[Sequence[Op]], owned: dict[int, Any] | None = None) -> Document:
+    """Return a new document: this one after some diffs. The two share what the diffs leave alone.
+
+    `owned` has the copies made on the way, which later operations change in place. A caller that has no use for
+    earlier documents may carry it from call to call.
+    """
     root = document.copy()
-    owned: dict[int, Any] = {}  # copies made here, which later operations may change in place
+    if owned is None:
+        owned = {}
     for ops in diffs:
         for kind, path, value, _, start, removed in ops:
             parent: Any = root

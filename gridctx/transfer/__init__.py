@@ -1,0 +1,1 @@
+"""Whole contexts on their way in and out: restoring, exporting, and fetching from an old store."""

@@ -1,0 +1,129 @@
+"""From a record of the plain shape to a whole chain, with its head and its blocks. No tier is touched."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from gridctx.chain import record as envelope
+from gridctx.chain.block import INLINE_LIMIT, Block, BlockRef, commit_block, make_block
+from gridctx.chain.commit import KEY_SIZE, Commit, keyed_id
+from gridctx.chain.head import Head, Span
+from gridctx.chain.keys import check_name
+from gridctx.chain.sealing import group, needs_snapshot
+from gridctx.chain.state import State
+from gridctx.errors import InvalidError, TooLargeError
+from gridctx.history import to_microseconds
+from gridctx.settings import Settings
+from gridctx.transfer.records import read_commits, read_document
+from gridctx.turns.runtime import MICROSECONDS, Runtime
+from gridctx.values.codec import same
+from gridctx.values.copy import Copier
+from gridctx.values.diff import diff, guarded
+from gridctx.values.ops import APPEND, EMPTY, MESSAGES, Document, Op, apply, growth
+
+_FURTHEST_AHEAD = 86400 * MICROSECONDS  # more than any time zone is
+_NO_BLOCK = BlockRef("", 0, 0)
+
+
+class Chain(NamedTuple):
+    facts: Head
+    """The head at its end, but for the generation and for where the commits are."""
+    commits: list[Commit]
+    bodies: list[bytes]
+    ends: list[Span]
+    """What a block would say that ended with each commit."""
+    document: Document
+
+    def placed(self, generation: int, revision: int, seal_bytes: int) -> tuple[Head, list[Block]]:
+        """Return the head for the archive's row of this revision, and the blocks that it names."""
+        head = self.facts._replace(generation=generation, spans=())
+        sizes = list(map(len, self.bodies))
+        if sum(sizes) + envelope.HEADER_SIZE * len(sizes) <= min(seal_bytes, INLINE_LIMIT):
+            ids, tips = b"".join(commit.id for commit in self.commits), b"".join(end.tip for end in self.ends)
+            links = tuple(envelope.wrap(envelope.Kind.COMMIT, body) for body in self.bodies)
+            return head._replace(ids=ids, tips=tips, commits=links), []
+        runs = group(sizes, 0)
+        blocks = [commit_block(self.bodies[run.start : run.stop], generation, revision) for run in runs]
+        spans = tuple(self.ends[run[-1]]._replace(ref=block.ref) for run, block in zip(runs, blocks, strict=True))
+        head = head._replace(spans=spans)
+        if needs_snapshot(head):
+            state = State.empty(generation).advance(self.commits, head.tip, self.document)
+            blocks.append(make_block(envelope.Kind.SNAPSHOT, state.to_snapshot(), generation, revision))
+            head = head._replace(snapshot=spans[-1]._replace(ref=blocks[-1].ref))
+        return head, blocks
+
+
+def build_chain(record: dict[str, Any], settings: Settings, runtime: Runtime) -> Chain:
+    """Raise `InvalidError` for whatever a turn would refuse, and for commits that do not lead to the parts."""
+    now = runtime.now()
+    created, updated, expires = (record[name] for name in ("created_at", "updated_at", "expires_at"))
+    last = _past(updated, "updated_at", now) if updated else _past(created, "created_at", now) if created else now
+    first = _past(created, "created_at", now) if created else last
+    owner = None if record["owner"] is None else check_name(record["owner"], "an owner")
+
+    copier = Copier().limit(settings.max_context_bytes)
+    if "gridctx" in record:
+        document = read_document(record)
+    else:
+        document = {part: copier.freeze(record[part], (part,)) for part in EMPTY}
+    for part, empty in EMPTY.items():
+        if type(document[part]) is not type(empty):
+            raise InvalidError(f"{part} must be a {type(empty).__name__}")
+
+    if "commits" in record:
+        chain = _replay(read_commits(record), owner, settings)
+        if not same(chain.document, document):
+            raise InvalidError("its commits do not lead to its parts; to keep an edit of the parts, remove the commits")
+    else:
+        diffs = list(_turns(record.get("turns", ()), document, settings)) or [diff(EMPTY, document)]
+        times = [min(first, last)] * (len(diffs) - 1) + [last]
+        commits = (
+            Commit(keyed_id(runtime.random(KEY_SIZE), 0), time, settings.service, 0, 0, ops, {})
+            for time, ops in zip(times, diffs, strict=True)
+        )
+        chain = _replay(commits, owner, settings)
+    ttl = max(to_microseconds(expires) - chain.facts.updated_at, 0) if expires else None
+    return chain._replace(facts=chain.facts._replace(created_at=first, ttl=ttl))
+
+
+def _past(time: Any, name: str, now: int) -> int:
+    if not 0 <= (microseconds := to_microseconds(time)) <= now + _FURTHEST_AHEAD:
+        raise InvalidError(f"{name} is {time.isoformat()}, which is before 1970 or in the future")
+    return microseconds
+
+
+def _turns(turns: Iterable[dict[str, Any]], beside: Document, settings: Settings) -> Iterator[list[Op]]:
+    """Yield a diff for each turn. What the record has `beside` its turns is there from the first."""
+    before, count = EMPTY, 0
+    state: dict[Any, Any] = {}
+    for turn in turns:
+        copier = Copier().limit(settings.max_context_bytes)
+        messages = copier.freeze(turn["messages"], MESSAGES, count)
+        if turn.get("state") is not None:
+            state = copier.freeze(turn["state"], ("state",))
+        after: Document = beside | {"messages": [], "state": state | beside["state"]}
+        yield [Op(APPEND, MESSAGES, messages)] * bool(messages) + diff(before, after)
+        before, count = after, count + len(messages)
+
+
+def _replay(drafts: Iterable[Commit], owner: str | None, settings: Settings) -> Chain:
+    head, document = Head(), EMPTY
+    commits: list[Commit] = []
+    bodies, ends = [], []
+    owned: dict[int, Any] = {}
+    for draft in drafts:
+        try:
+            commit = draft._replace(ops=guarded(document, list(draft.ops)), growth=growth(document, draft.ops))
+            body = commit.encode()
+            document = apply(document, [commit.ops], owned)
+            head = head.append(commit, body, b"", owner)
+            if head.messages != len(document["messages"]):
+                raise IndexError
+        except (LookupError, TypeError, AttributeError):
+            raise InvalidError(f"commits[{len(commits)}] does not fit the commits before it") from None
+        if head.size > settings.max_context_bytes:
+            raise TooLargeError(f"the context would pass max_context_bytes ({settings.max_context_bytes})")
+        commits.append(commit)
+        bodies.append(body)
+        ends.append(Span(_NO_BLOCK, head.version, head.tip, head.messages))
+        head = head.sealed_as((ends[-1],), None)  # or each commit would copy all the links before it
+    return Chain(head, commits, bodies, ends, document)
