@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 
 from bench.chaos.failover import ReplicatedMongo
 from bench.chaos.network import FarMember, PrivateNetwork, private_network
-from bench.redis_server import APPEND_ONLY, Redis
+from bench.redis_server import APPEND_ONLY
 from gridctx.cli.local import LocalCluster
+from gridctx.cli.local.redis import Redis
 
 Layout = Literal["plain", "replicated", "divisible"]
 

@@ -9,11 +9,12 @@ from pymongo import MongoClient
 
 from bench.cluster import Cluster, ClusterSite
 from bench.gauges import calm_down
-from bench.redis_server import Redis, ReplicatedRedis
+from bench.redis_server import ReplicatedRedis
 from bench.speed.contestants import Contestant, Service, mongodb, postgres
 from bench.speed.postgres_server import Postgres
 from bench.speed.setup import Setup
 from gridctx.cli.local import LocalCluster, Server
+from gridctx.cli.local.redis import Redis
 
 
 class Rig:
