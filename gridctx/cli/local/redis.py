@@ -29,16 +29,8 @@ class Redis(Server):
         self._program = program
 
     def command(self) -> list[str]:
-        return [
-            str(find_program(self._program)),
-            "--bind",
-            HOST,
-            "--port",
-            str(self.port),
-            "--save",
-            "",
-            *self._options,
-        ]
+        program = str(find_program(self._program))
+        return [program, "--bind", HOST, "--port", str(self.port), "--save", "", *self._options]
 
     def is_ready(self) -> bool:
         try:
