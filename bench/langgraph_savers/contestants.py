@@ -13,7 +13,7 @@ from psycopg_pool import AsyncConnectionPool
 import gridctx
 from bench.langgraph_savers.graph import GraphReplica, Saver
 from bench.speed.contestants import Contestant
-from bench.speed.postgres_server import url
+from bench.speed.contestants.postgres import url
 from gridctx.adapters.langgraph import GridctxSaver
 
 _MONGODB_MODULE = "langgraph.checkpoint.mongodb"

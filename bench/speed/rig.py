@@ -11,9 +11,9 @@ from bench.cluster import Cluster, ClusterSite
 from bench.gauges import calm_down
 from bench.redis_server import ReplicatedRedis
 from bench.speed.contestants import Contestant, Service, mongodb, postgres
-from bench.speed.postgres_server import Postgres
 from bench.speed.setup import Setup
 from gridctx.cli.local import LocalCluster, Server
+from gridctx.cli.local.postgres import Postgres
 from gridctx.cli.local.redis import Redis
 
 
@@ -65,7 +65,11 @@ class Rig:
             case "safe-redis":
                 self.versions["Redis"] = self._stack.enter_context(self.safe_redis).primary.info()["redis_version"]
             case "postgres":
-                self.versions["PostgreSQL"] = self._stack.enter_context(self.postgres).execute(*postgres.SCHEMA)
+                self.postgres.discard()  # what an interrupted run left
+                self._stack.callback(self.postgres.discard)
+                self.postgres.start()
+                self.postgres.execute(*postgres.SCHEMA)
+                self.versions["PostgreSQL"] = self.postgres.version()
         self._started.add(service)
 
     def clear(self, contestant: Contestant) -> None:

@@ -5,7 +5,6 @@ from typing import Any
 import asyncpg
 
 from bench.speed.contestants.interface import Content, Replica, joined
-from bench.speed.postgres_server import url
 from bench.workload import Turn
 
 # The JSON is kept as it comes: jsonb would be parsed on the way in, and printed on the way out.
@@ -27,6 +26,10 @@ WITH added AS ({_ADD})
 INSERT INTO states VALUES ($1, $4) ON CONFLICT (context) DO UPDATE SET body = excluded.body
 """
 _CONNECTIONS = 16
+
+
+def url(address: str) -> str:
+    return f"postgresql://postgres@{address}/postgres?sslmode=disable"
 
 
 class PostgresRows(Replica):

@@ -21,10 +21,12 @@ from gridctx.cli.local.files import read_number
 
 # Runs with the pipe as stdin, the locked pid file as stdout and the log as stderr. The child
 # records and tethers itself, so there is no moment at which an interrupted starter could lose it.
+# PostgreSQL's children leave the group. They follow their parent unless they are paused, so they are woken.
 _LAUNCHER = """
 echo $$
 exec 3<&0 4>&1 </dev/null >&2
-( (trap '' TERM; read -r line <&3 || kill -s KILL 0) & ) 4>&-
+wake() { kill -s CONT $(cat /proc/$$/task/$$/children); } 2>/dev/null
+( (trap '' TERM; read -r line <&3 || { wake; kill -s KILL 0; }) & ) 4>&-
 exec "$@" 3<&-
 """
 
