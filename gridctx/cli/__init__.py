@@ -38,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
         subparser.set_defaults(run=run)
         return subparser
 
-    up = command("up", "gridctx.cli.updown:up", "start Hazelcast and a sharded MongoDB on loopback")
+    up = command("up", "gridctx.cli.updown:up", "start the servers of a grid and an archive on loopback")
     down = command("down", "gridctx.cli.updown:down", "stop what `up` started, keeping the archive's data")
     for each in (up, down):
         each.add_argument(
@@ -48,6 +48,8 @@ def _parser() -> argparse.ArgumentParser:
             type=Path,
             help="the folder for data and logs (default: ~/.local/share/gridctx/cluster)",
         )
+    up.add_argument("--grid", choices=["hazelcast", "redis", "none"], help="default: as last time, or hazelcast")
+    up.add_argument("--archive", choices=["mongodb", "postgresql"], help="default: as last time, or mongodb")
     up.add_argument("--members", metavar="N", type=int, help="how many Hazelcast members (default: as last time, or 3)")
 
     copy = command("copy-langgraph", "gridctx.cli.copy_langgraph:copy", "copy threads from another LangGraph saver")

@@ -1,61 +1,82 @@
-"""`gridctx up` and `gridctx down`: a local cluster that outlives the command."""
+"""`gridctx up` and `gridctx down`: local servers that outlive the command."""
 
 import logging
 import os
+import re
+import shlex
 from pathlib import Path
+from typing import NamedTuple
 
 from gridctx.cli.errors import CommandError
-from gridctx.cli.local import LocalCluster
-from gridctx.cli.local.files import locked, read_number, write_number
+from gridctx.cli.local import LocalGrid, Postgres, SentinelRedis, ShardedMongo
+from gridctx.cli.local.cluster import LocalPair
+from gridctx.cli.local.files import locked, write_record
 
 log = logging.getLogger(__name__)
 
-_DEFAULT_MEMBERS = 3
-_MEMBERS_FILE = "members"
+_CHOICE_FILE = "choice"
+_CHOICE = re.compile(r"--grid (hazelcast|redis|none) --archive (mongodb|postgresql) --members ([0-9]+)\n")
 
 
-def up(directory: Path | None, members: int | None) -> None:
-    """Start whatever is not running, and print the two addresses as shell commands."""
+class _Choice(NamedTuple):
+    grid: str = "hazelcast"
+    archive: str = "mongodb"
+    members: int = 3
+
+    def __str__(self) -> str:
+        return f"--grid {self.grid} --archive {self.archive} --members {self.members}"
+
+    def tiers(self, directory: Path) -> tuple[LocalGrid | SentinelRedis | None, ShardedMongo | Postgres]:
+        archive = ShardedMongo(directory) if self.archive == "mongodb" else Postgres(directory / "postgres")
+        if self.grid == "hazelcast":
+            return LocalGrid(directory, self.members), archive
+        return SentinelRedis(directory) if self.grid == "redis" else None, archive
+
+    def is_running(self, directory: Path) -> bool:
+        return any(server.running for server in LocalPair(*self.tiers(directory)).servers)
+
+
+def up(directory: Path | None, grid: str | None, archive: str | None, members: int | None) -> None:
+    """Start whatever is not running, and print the addresses as shell commands."""
     directory = directory or _default_directory()
     with locked(directory / "lock"):
-        cluster = _cluster_to_start(directory, members)
-        write_number(directory / _MEMBERS_FILE, len(cluster.hazelcast.members))
-        log.info("Data and logs are in %s", cluster.directory)
-        cluster.start()
-        cluster.detach()
+        before = _recorded(directory)
+        usual = before or _Choice()
+        choice = _Choice(grid or usual.grid, archive or usual.archive, usual.members if members is None else members)
+        if members is not None and choice.grid != "hazelcast":
+            raise CommandError("--members is for --grid hazelcast")
+        if before and choice != before and before.is_running(directory):
+            raise CommandError(f"the servers are running with {before}: run `gridctx down` first")
+        grid_servers, archive_servers = choice.tiers(directory)
+        write_record(directory / _CHOICE_FILE, choice)
+        log.info("Data and logs are in %s", directory.resolve())
+        pair = LocalPair(grid_servers, archive_servers)
+        pair.start()
+        pair.detach()
     log.info("The cluster is ready")
-    print(f"export GRIDCTX_GRID={cluster.grid}")
-    print(f"export GRIDCTX_ARCHIVE={cluster.archive}")
+    print(f"export GRIDCTX_GRID={shlex.quote(grid_servers.url)}" if grid_servers else "unset GRIDCTX_GRID")
+    print(f"export GRIDCTX_ARCHIVE={shlex.quote(archive_servers.url)}")
 
 
 def down(directory: Path | None) -> None:
     """Stop the servers that `up` started in this folder."""
     directory = directory or _default_directory()
-    if (directory / _MEMBERS_FILE).exists():
+    if (directory / _CHOICE_FILE).exists():
         with locked(directory / "lock"):
-            cluster = _recorded_cluster(directory)
-            if cluster and any(server.running for server in cluster.servers):
-                cluster.stop()
-                log.info("The cluster is stopped; the archive's data stays in %s", cluster.directory)
+            if (choice := _recorded(directory)) and choice.is_running(directory):
+                LocalPair(*choice.tiers(directory)).stop()
+                log.info("The cluster is stopped; the archive's data stays in %s", directory.resolve())
                 return
     log.info("No cluster is running in %s", directory)
 
 
-def _cluster_to_start(directory: Path, members: int | None) -> LocalCluster:
-    recorded = _recorded_cluster(directory)
-    if recorded is None:
-        return LocalCluster(directory, _DEFAULT_MEMBERS if members is None else members)
-    before = recorded.hazelcast.members
-    if members is None or members == len(before):
-        return recorded
-    if any(member.running for member in before):
-        raise CommandError(f"the grid is running with --members {len(before)}: run `gridctx down` first")
-    return LocalCluster(directory, members)
-
-
-def _recorded_cluster(directory: Path) -> LocalCluster | None:
-    record = directory / _MEMBERS_FILE
-    return LocalCluster(directory, read_number(record)) if record.exists() else None
+def _recorded(directory: Path) -> _Choice | None:
+    record = directory / _CHOICE_FILE
+    if not record.exists():
+        return None
+    if (found := _CHOICE.fullmatch(record.read_text(errors="replace"))) is None:
+        raise CommandError(f"{record} is damaged: it should hold a line such as {_Choice()}")
+    return _Choice(found[1], found[2], int(found[3]))
 
 
 def _default_directory() -> Path:

@@ -5,6 +5,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 
 import pytest
 from pymongo import MongoClient
@@ -79,6 +80,27 @@ def test_a_cluster_from_first_up_to_last_down(directory):
 
 
 @pytest.mark.cluster
+@pytest.mark.timeout(600)
+def test_redis_and_postgres_and_then_postgres_alone(directory):
+    def up_and_append(*options):
+        """Take the addresses as a shell does, add a message, and return all that there are."""
+        up = gridctx("up", "--dir", directory, *options)
+        assert up.returncode == 0, up.stderr
+        program = "import gridctx; s = gridctx.connect_sync(); print(s.append('chat', 1).message_count)"
+        script = f'{up.stdout}"$0" -c "{program}"'
+        environment = os.environ | {"GRIDCTX_GRID": "left from before"}
+        return int(subprocess.check_output(["sh", "-c", script, sys.executable], env=environment))
+
+    assert up_and_append("--grid", "redis", "--archive", "postgresql") == 1
+    assert up_and_append() == 2
+    assert [name.split("-")[0] for name in survivors(directory)] == ["postgres", *["redis"] * 3, *["sentinel"] * 3]
+    assert "`gridctx down` first" in gridctx("up", "--dir", directory, "--grid", "none").stderr
+    assert gridctx("down", "--dir", directory).returncode == 0
+    assert up_and_append("--grid", "none") == 3
+    assert survivors(directory) == ["postgres"]
+
+
+@pytest.mark.cluster
 def test_a_server_that_exits_fails_up_with_its_words_and_its_log(directory, tmp_path):
     path = path_with_java(tmp_path, "echo 'Error: no room for the heap'; exit 1")
     result = gridctx("up", "--dir", directory, PATH=path)
@@ -114,7 +136,7 @@ def test_an_interrupted_up_leaves_nothing_running(directory, tmp_path, number, s
 
 def test_down_spares_a_program_that_got_a_recorded_pid(directory):
     cluster = LocalCluster(directory)
-    (directory / "members").write_text("3")
+    (directory / "choice").write_text("--grid hazelcast --archive mongodb --members 3\n")
     member, reused, _ = cluster.hazelcast.members
     member.launch(["sleep", "600"])
     with subprocess.Popen(["sleep", "600"], start_new_session=True) as stranger:

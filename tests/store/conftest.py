@@ -5,9 +5,16 @@ from prometheus_client import CollectorRegistry
 
 import gridctx
 
+ON_SERVERS = [pytest.param(name, marks=pytest.mark.cluster) for name in ("servers", "redis+postgres", "postgres")]
 
-@pytest.fixture(params=["memory", "sqlite", pytest.param("servers", marks=pytest.mark.cluster)])
+
+@pytest.fixture(params=["memory", "sqlite", *ON_SERVERS])
 def addresses(request, tmp_path):
+    if request.param == "postgres":
+        return None, f"{request.getfixturevalue('plain_postgres').url}?schema=alone"
+    if request.param == "redis+postgres":
+        redis, postgres = map(request.getfixturevalue, ("plain_redis", "plain_postgres"))
+        return f"{redis.url}?store=tests", f"{postgres.url}?schema=tests"
     if request.param == "servers":
         cluster = request.getfixturevalue("cluster")
         return f"{cluster.grid}?store=tests", cluster.archive

@@ -1,4 +1,4 @@
-"""Each call, across two replicas, on memory, on SQLite, and on Hazelcast with sharded MongoDB."""
+"""Each call, across two replicas, on every usual pair of back ends."""
 
 import asyncio
 import random

@@ -13,7 +13,9 @@ from gridctx.cli.local.cluster import LocalCluster
 from gridctx.cli.local.grid import MEMBER_CONFIG, LocalGrid
 from gridctx.cli.local.mongo import MongoReplicaSet, ShardedMongo, StandaloneMongo
 from gridctx.cli.local.ports import free_port
+from gridctx.cli.local.postgres import Postgres
 from gridctx.cli.local.programs import find_program
+from gridctx.cli.local.redis import Redis, SentinelRedis
 from gridctx.cli.local.server import Server
 
 __all__ = [
@@ -22,6 +24,9 @@ __all__ = [
     "LocalCluster",
     "LocalGrid",
     "MongoReplicaSet",
+    "Postgres",
+    "Redis",
+    "SentinelRedis",
     "Server",
     "ShardedMongo",
     "StandaloneMongo",

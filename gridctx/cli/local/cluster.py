@@ -1,15 +1,38 @@
-"""A grid and a sharded archive together."""
+"""A grid and an archive together."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from gridctx.cli.local.grid import HEAP_MIB, LocalGrid
 from gridctx.cli.local.mongo import ShardedMongo
+from gridctx.cli.local.postgres import Postgres
+from gridctx.cli.local.redis import SentinelRedis
 from gridctx.cli.local.server import Group, Server
 
 
-class LocalCluster(Group):
-    """Hazelcast members and a MongoDB of two shards. The same folder gives the same ports and data."""
+class LocalPair(Group):
+    """The servers of any archive, and of any grid or none. The same folders give the same ports and data."""
+
+    def __init__(self, grid: LocalGrid | SentinelRedis | None, archive: ShardedMongo | Postgres) -> None:
+        self._groups: list[Group] = [grid, archive] if grid else [archive]
+
+    @property
+    def servers(self) -> Sequence[Server]:
+        return [server for group in self._groups for server in group.servers]
+
+    def wait_until_ready(self) -> None:
+        for group in reversed(self._groups):  # so that the archive is set up while the JVMs start
+            group.wait_until_ready()
+
+    def stop(self) -> None:
+        with ExitStack() as stack:
+            for group in reversed(self._groups):
+                stack.callback(group.stop)
+
+
+class LocalCluster(LocalPair):
+    """Hazelcast members and a MongoDB of two shards."""
 
     def __init__(self, directory: Path, members: int = 3, *, heap_mib: int = HEAP_MIB) -> None:
         self.directory = directory.resolve()
@@ -17,17 +40,4 @@ class LocalCluster(Group):
         self.mongodb = ShardedMongo(directory)
         self.grid = self.hazelcast.url
         self.archive = self.mongodb.url
-
-    @property
-    def servers(self) -> Sequence[Server]:
-        return [*self.hazelcast.servers, *self.mongodb.servers]
-
-    def wait_until_ready(self) -> None:
-        self.mongodb.wait_until_ready()  # first, so that it is set up while the JVMs start
-        self.hazelcast.wait_until_ready()
-
-    def stop(self) -> None:
-        try:
-            self.hazelcast.stop()
-        finally:
-            self.mongodb.stop()
+        super().__init__(self.hazelcast, self.mongodb)

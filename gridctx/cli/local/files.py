@@ -33,18 +33,18 @@ def locked(path: Path) -> Iterator[int]:
 
 
 def read_number(path: Path) -> int:
-    """Read a record that `write_number` wrote."""
+    """Read a number that `write_record` wrote."""
     try:
         return int(path.read_bytes())
     except ValueError:
         raise CommandError(f"{path} is damaged: it should hold a number") from None
 
 
-def write_number(path: Path, number: int) -> None:
+def write_record(path: Path, value: object) -> None:
     """Replace a record in one step, so that a crash cannot leave half of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(".new")
-    draft.write_text(f"{number}\n")
+    draft.write_text(f"{value}\n")
     draft.replace(path)
 
 

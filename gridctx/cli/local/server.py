@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from gridctx.cli.errors import CommandError
-from gridctx.cli.local.files import read_number, tail, write_number
+from gridctx.cli.local.files import read_number, tail, write_record
 from gridctx.cli.local.ports import HOST, free_port, is_free
 from gridctx.cli.local.process import Process
 
@@ -79,7 +79,7 @@ class Server(Group):
         self.process = Process(self.directory / "pid")
         record = self.directory / "port"
         if not record.exists():
-            write_number(record, free_port())
+            write_record(record, free_port())
         self.port = read_number(record)
         self.address = f"{HOST}:{self.port}"
         self._log_start = 0
