@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any, Generic, TypeVar
 
-from gridctx.errors import CorruptError
+from gridctx.errors import CorruptError, InvalidError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -86,7 +86,7 @@ class Batcher(Generic[T, R]):
             results = await self._send([item for item, _ in batch]) if batch else []
         except Exception as error:
             for item, future in batch:
-                if isinstance(error, CorruptError) and len(batch) > 1:  # it must not fail its neighbours
+                if isinstance(error, CorruptError | InvalidError) and len(batch) > 1:  # it must not fail its neighbours
                     await self._deliver([(item, future)])
                 elif not future.done():
                     future.set_exception(error)

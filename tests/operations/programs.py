@@ -1,4 +1,4 @@
-"""Find `prometheus` and `promtool`: on PATH, in conda-forge's package, or else in Debian's."""
+"""Find programs that tests need: on PATH, in conda-forge's package, or else in Debian's."""
 
 import shutil
 import subprocess
@@ -26,7 +26,8 @@ def prometheus_program(name: str) -> Path:
         return find_program(name, "prometheus")
     except CommandError as conda_error:
         try:
-            return _from_debian(name)
+            # Some releases give promtool its own package.
+            return from_debian(f"usr/bin/{name}", name, "prometheus")
         except CommandError as debian_error:
             raise CommandError(
                 f"These tests need {name} on PATH: install Prometheus, which includes it.\n"
@@ -34,9 +35,12 @@ def prometheus_program(name: str) -> Path:
             ) from None
 
 
-def _from_debian(name: str) -> Path:
-    """Take one program out of its package. Nothing is installed, so no service starts."""
-    program = cache_directory() / "programs" / "debian" / name
+def from_debian(path: str, *packages: str) -> Path:
+    """Take a program out of the first package that has it. Nothing is installed, so no service starts.
+
+    The libraries of the packages before that one are put beside it.
+    """
+    program = cache_directory() / "programs" / "debian" / Path(path).name
     with locked(program.with_suffix(".lock")):
         if program.exists():
             return program
@@ -49,13 +53,15 @@ def _from_debian(name: str) -> Path:
             (folder / "apt.conf").write_text(_APT_CONFIG.format(folder=folder))
             # One broken source fails an update, though the lists of the others have arrived.
             problems = [_run(folder, "apt-get", "-c", "apt.conf", "update")]
-            for package in dict.fromkeys([name, "prometheus"]):  # some releases give promtool its own package
+            for package in dict.fromkeys(packages):
                 problems.append(_run(folder, "apt-get", "-c", "apt.conf", "download", package))
                 for archive in folder.glob(f"{package}_*.deb"):
                     problems.append(_run(folder, "dpkg-deb", "-x", archive.name, "unpacked"))
-                if (unpacked := folder / "unpacked/usr/bin" / name).exists() and not problems[-1]:
+                if (unpacked := folder / "unpacked" / path).exists() and not problems[-1]:
+                    for library in folder.glob("unpacked/usr/lib/*/*.so.*"):
+                        shutil.copy(library, program.parent)
                     return unpacked.replace(program)
-    raise CommandError("\n".join(filter(None, problems)) or f"the package has no {name}")
+    raise CommandError("\n".join(filter(None, problems)) or f"the package has no {path}")
 
 
 def _run(folder: Path, *command: str) -> str:
