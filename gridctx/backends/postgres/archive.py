@@ -64,7 +64,9 @@ class PostgresArchive(Archive):
         for column, value in ("namespace", namespace), ("owner", owner):
             if value is not None:
                 arguments.append(value)
-                query += f" AND {column} = ${len(arguments)} AND {column}_hash = hashtextextended(${len(arguments)}, 0)"
+                query += f" AND {column}_hash = hashtextextended(${len(arguments)}, 0)"
+                # Given a plain `=` as well, the planner would expect next to no rows, and read and sort them all.
+                query += f" AND nullif({column} = ${len(arguments)}, false) IS NOT NULL"
         if after is not None:
             arguments += after
             query += f" AND (updated_at, key) < (${len(arguments) - 1}, ${len(arguments)})"

@@ -95,7 +95,7 @@ class Pool:
         if source.options.get("sslrootcert") == "system" and self._authorities is None:
             self._authorities = await asyncio.to_thread(_system_authorities, source.options)
         return await asyncpg.connect(
-            f"postgresql://?{urlencode(source.options)}",
+            f"postgresql://?{urlencode(source.options)}&target_session_attrs=read-write",
             host=host,
             port=port,
             user=source.user,
@@ -104,7 +104,6 @@ class Pool:
             ssl=self._authorities,
             timeout=self._patience,
             statement_cache_size=0,
-            target_session_attrs="read-write",
         )
 
 

@@ -20,7 +20,7 @@ CREATE TABLE {s}.gridctx_heads (
 CREATE INDEX gridctx_by_namespace ON {s}.gridctx_heads (namespace_hash, updated_at, key)
     WHERE updated_at IS NOT NULL;
 CREATE INDEX gridctx_by_owner ON {s}.gridctx_heads (namespace_hash, owner_hash, updated_at, key)
-    WHERE updated_at IS NOT NULL AND owner IS NOT NULL;
+    WHERE updated_at IS NOT NULL AND owner_hash IS NOT NULL;
 CREATE INDEX gridctx_by_due ON {s}.gridctx_heads (due_at) WHERE due_at IS NOT NULL;
 
 CREATE TABLE {s}.gridctx_blocks (
@@ -105,12 +105,14 @@ $$;
 CREATE POLICY readable ON {s}.gridctx_schema FOR SELECT USING (true);
 CREATE POLICY own ON {s}.gridctx_grants FOR SELECT USING (pg_has_role(role, 'USAGE'));
 CREATE POLICY granted ON {s}.gridctx_blocks USING (key ^@ ANY ((SELECT {s}.gridctx_prefixes())::text[]));
--- Or a role could put rows of its own in another's listing.
-CREATE POLICY granted ON {s}.gridctx_heads USING (key ^@ ANY ((SELECT {s}.gridctx_prefixes())::text[]))
+-- Without `nullif`, the planner would expect few rows to pass, and sort them all to list one page.
+-- Without the check of `namespace`, a role could put rows of its own in another's listing.
+CREATE POLICY granted ON {s}.gridctx_heads
+    USING (nullif(key ^@ ANY ((SELECT {s}.gridctx_prefixes())::text[]), false) IS NOT NULL)
     WITH CHECK (key ^@ ANY ((SELECT {s}.gridctx_prefixes())::text[]) AND namespace = split_part(key, chr(31), 1));
 -- A key that is no context's, such as the roster's, has the role's name after it. No namespace has a chr(29).
 CREATE POLICY granted ON {s}.gridctx_grid USING (
-    key ^@ ANY ((SELECT {s}.gridctx_prefixes())::text[])
+    nullif(key ^@ ANY ((SELECT {s}.gridctx_prefixes())::text[]), false) IS NOT NULL
     OR (strpos(key, chr(31)) = 0 AND key = split_part(key, chr(29), 1) || chr(29) || current_user)
 );
 
