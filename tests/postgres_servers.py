@@ -79,6 +79,8 @@ def running_postgres(directory):
     server = Postgres(directory)
     try:
         server.start()
+        (server.data / "pg_hba.conf").write_text(_RULES)
+        server.execute(*_SET_UP)
         yield server
     finally:
         server.discard()
@@ -88,8 +90,6 @@ def running_postgres(directory):
 def plain_postgres(tmp_path_factory):
     """Shared by the whole run. Add `?schema=NAME` to its `url` for a store of your own."""
     with running_postgres(tmp_path_factory.mktemp("postgres")) as server:
-        (server.data / "pg_hba.conf").write_text(_RULES)
-        server.execute(*_SET_UP)
         yield server
 
 

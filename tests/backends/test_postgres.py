@@ -1,0 +1,226 @@
+"""What PostgreSQL adds to the contract: its schema, limits, plans and poolers."""
+
+import asyncio
+import os
+import random
+import traceback
+from contextlib import asynccontextmanager, suppress
+
+import asyncpg
+import pytest
+
+from gridctx.backends.addresses import tiers
+from gridctx.backends.interfaces import BlockId
+from gridctx.backends.postgres import archive as postgres_archive
+from gridctx.errors import CorruptError, InvalidError, UnavailableError
+from tests.backends.helpers import BINARY, TIMEOUT, archive_at, opened, opened_at_once, row, scanned, store, until
+from tests.postgres_servers import SERVER_CONNECTIONS, new_name
+
+BOTH_WAYS = pytest.mark.parametrize("way", ["direct", "pooled"])
+
+
+@pytest.fixture
+def address(way, direct_to_postgres, pooled_to_postgres):
+    return direct_to_postgres if way == "direct" else pooled_to_postgres
+
+
+@asynccontextmanager
+async def both(address, timeout=TIMEOUT):
+    pair = tiers(None, address, timeout=timeout)()
+    async with opened_at_once(*pair):
+        yield pair
+
+
+@asynccontextmanager
+async def session(address):
+    """A plain connection, in which the store's tables need no schema's name."""
+    url, _, schema = address.partition("?schema=")
+    connection = await asyncpg.connect(url, statement_cache_size=0)
+    try:
+        if schema:
+            await connection.execute(f"SET search_path = {schema}")
+        yield connection
+    finally:
+        await connection.close()
+
+
+@BOTH_WAYS
+async def test_racing_replicas_make_one_schema(address):
+    racers = [archive_at(address) for _ in range(8)]
+    async with opened_at_once(*racers):
+        answers = await asyncio.gather(*(racer.write_heads([row("k")]) for racer in racers))
+    assert answers.count([True]) == 1
+
+
+async def test_a_newer_schema_is_left_alone_and_a_missing_table_is_damage(direct_to_postgres):
+    async with opened(archive_at(direct_to_postgres)) as archive, session(direct_to_postgres) as admin:
+        await admin.execute("UPDATE gridctx_schema SET version = 2; DROP TABLE gridctx_blocks")
+        with pytest.raises(CorruptError, match="newer"):
+            async with opened(archive_at(direct_to_postgres)):
+                pass
+        with pytest.raises(CorruptError, match="42P01"):
+            await archive.list_blocks(["k"])
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize(
+    ("right", "wrong", "cause"),
+    [("s3cr", "hunter2", "refused the user or the password"), ("/worded", "/absent", "no such database")],
+)
+async def test_a_wrong_password_or_database_is_invalid(way, plain_postgres, pooled_postgres, right, wrong, cause):
+    url = pooled_postgres.url.replace(right, wrong)
+    if way == "direct":
+        url = url.replace(pooled_postgres.address, plain_postgres.address)
+    with pytest.raises(InvalidError, match=cause) as caught:
+        async with both(url):
+            pass
+    assert "w%40rd" not in "".join(traceback.format_exception(caught.value))
+
+
+async def test_a_database_in_another_encoding_is_refused(plain_postgres):
+    plain_postgres.execute("CREATE DATABASE latin TEMPLATE template0 ENCODING LATIN1")
+    with pytest.raises(InvalidError, match=r"LATIN1.*UTF8"):
+        async with both(f"postgresql://postgres@{plain_postgres.address}/latin"):
+            pass
+
+
+async def test_the_longest_names_fit_even_if_they_do_not_compress(direct_to_postgres):
+    def noise(length):
+        return "".join(chr(random.randrange(0x10000, 0x110000)) for _ in range(length))
+
+    namespace, owner = noise(256), noise(256)
+    longest = row(f"{namespace}\x1f{noise(256)}", namespace=namespace, owner=owner, due_at=1)
+    block = BlockId(longest.key, noise(128))
+    async with both(direct_to_postgres) as (grid, archive):
+        await store(grid, longest.key, BINARY)
+        await archive.write_blocks({block: BINARY})
+        assert await archive.write_heads([longest]) == [True]
+        assert await archive.list_heads(namespace, owner, None, 9) == [longest]
+        assert await archive.list_blocks([longest.key]) == [block]
+
+
+async def test_batches_that_race_in_any_order_do_not_deadlock(direct_to_postgres):
+    keys = [f"k{number}" for number in range(300)]
+
+    async def write(archive, revision):
+        order = random.sample(keys, len(keys))
+        won = await archive.write_heads([row(key, revision) for key in order])
+        await archive.write_blocks({BlockId(key, "b"): b"" for key in order})
+        await archive.remove_blocks([BlockId(key, "b") for key in order])
+        return sum(won)
+
+    async with opened(archive_at(direct_to_postgres)) as archive:
+        for revision in range(1, 5):
+            assert sum(await asyncio.gather(*(write(archive, revision) for _ in range(5)))) == len(keys)
+
+
+async def test_a_huge_batch_goes_in_several_statements(direct_to_postgres, monkeypatch):
+    monkeypatch.setattr(postgres_archive, "_STATEMENT_BYTES", 500)
+    rows = [row(key, data=os.urandom(size)) for key, size in zip("edcba", (10, 600, 0, 300, 300), strict=True)]
+    async with opened(archive_at(direct_to_postgres)) as archive, session(direct_to_postgres) as admin:
+        assert await archive.write_heads(rows) == [True] * 5
+        assert await archive.read_heads(list("abcde")) == {each.key: each for each in rows}
+        assert await admin.fetchval("SELECT count(DISTINCT xmin::text) FROM gridctx_heads") == 3
+
+
+async def test_the_grid_is_updated_in_place_and_cleaned_and_nothing_is_compressed(direct_to_postgres):
+    async with session(direct_to_postgres) as admin:
+        async with both(direct_to_postgres) as (grid, archive):
+            await store(grid, "k", b"0" * 3000)
+            for number in range(9):
+                assert await grid.replace_if_same("k", b"%d" % number * 3000, b"%d" % (number + 1) * 3000)
+            await grid.put_if_absent("expired", b"", 0)
+            await scanned(grid)
+            await archive.write_heads([row("k", data=bytes(50_000))])
+            await archive.write_blocks({BlockId("k", "b"): bytes(50_000)})
+        assert await admin.fetchval("SELECT array_agg(key) FROM gridctx_grid") == ["k"]
+        for table in "gridctx_heads", "gridctx_blocks":
+            assert await admin.fetchval(f"SELECT pg_column_size(data) FROM {table}") == 50_000
+        counts = "SELECT n_tup_upd, n_tup_hot_upd FROM pg_stat_user_tables WHERE relid = 'gridctx_grid'::regclass"
+        await until(lambda: admin.fetchval(f"{counts} AND n_tup_upd = 10"))
+        assert tuple(await admin.fetchrow(counts)) == (10, 10)
+
+
+async def test_an_error_does_not_repeat_the_servers_words(direct_to_postgres):
+    async with opened(archive_at(direct_to_postgres)) as archive, session(direct_to_postgres) as admin:
+        await admin.execute("ALTER TABLE gridctx_heads ADD CHECK (owner IS NULL)")
+        rows = [row("a"), row("b", owner="hunter2")]
+        with pytest.raises(UnavailableError, match="23514") as caught:
+            await archive.write_heads(rows)
+        assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+        assert await archive.read_heads(["a", "b"]) == {}
+
+
+async def test_both_tiers_share_a_few_connections(direct_to_postgres):
+    name = new_name()
+    async with both(f"{direct_to_postgres}&pool_size=3&application_name={name}") as (grid, archive):
+        await asyncio.gather(*(call for _ in range(20) for call in (grid.get("k"), archive.read_heads(["k"]))))
+        async with session(direct_to_postgres) as admin:
+            assert await admin.fetchval("SELECT count(*) FROM pg_stat_activity WHERE application_name = $1", name) == 3
+
+
+async def test_a_call_takes_one_round_trip(plain_postgres, direct_to_postgres):
+    turns = []  # who spoke, each time that the speaker changed
+    ended = asyncio.Event()
+
+    async def relay(reader, writer, speaker):
+        with suppress(ConnectionError):
+            while data := await reader.read(1 << 16):
+                if turns[-1:] != [speaker]:
+                    turns.append(speaker)
+                writer.write(data)
+        writer.close()
+
+    async def serve(reader, writer):
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", plain_postgres.port)
+        await asyncio.gather(relay(reader, far_writer, "client"), relay(far_reader, writer, "server"))
+        ended.set()
+
+    async with await asyncio.start_server(serve, "127.0.0.1") as proxy:
+        port = proxy.sockets[0].getsockname()[1]
+        async with both(direct_to_postgres.replace(f":{plain_postgres.port}/", f":{port}/")) as (grid, archive):
+            for key in "first", "second":
+                turns.clear()
+                await store(grid, key, BINARY)
+                await grid.get(key)
+                await archive.write_heads([row(key), row(key.upper())])
+            assert turns.count("client") == 4
+        await ended.wait()
+
+
+async def test_nothing_stays_in_a_poolers_sessions(pooled_postgres, pooled_to_postgres):
+    async def work(grid, archive, key):
+        await store(grid, key, BINARY)
+        await archive.write_heads([row(key)])
+        await archive.write_blocks({BlockId(key, "b"): BINARY})
+        assert await archive.read_heads([key]) == {key: row(key)}
+
+    async with both(pooled_to_postgres) as pair:
+        await asyncio.gather(*(work(*pair, f"k{number}") for number in range(30)))
+        async with session(pooled_postgres.url) as first, session(pooled_postgres.url) as second:
+            sessions = set()
+            for each in first, second:
+                await each.execute("BEGIN")
+                sessions.add(await each.fetchval("SELECT pg_backend_pid()"))
+                assert await each.fetch("SELECT name FROM pg_prepared_statements") == []
+                assert await each.fetch("SELECT FROM pg_locks WHERE locktype = 'advisory'") == []
+                changed = await each.fetch("SELECT name FROM pg_settings WHERE source = 'session'")
+                assert {name for (name,) in changed} <= {"application_name", "client_encoding"}  # PgBouncer's own
+            assert len(sessions) == SERVER_CONNECTIONS
+
+
+async def test_statements_that_wait_for_a_lock_do_not_pile_up(direct_to_postgres):
+    name = new_name()
+    async with both(f"{direct_to_postgres}&application_name={name}", timeout=1) as (grid, _):
+        await store(grid, "k", BINARY)
+        async with session(direct_to_postgres) as admin, session(direct_to_postgres) as watcher:
+            waiting = f"SELECT FROM pg_stat_activity WHERE application_name = '{name}' AND wait_event_type = 'Lock'"
+            await admin.execute("BEGIN; SELECT FROM gridctx_grid FOR UPDATE")
+            with pytest.raises(UnavailableError, match="55P03"):
+                await grid.replace_if_same("k", BINARY, b"new")
+            await admin.execute("LOCK gridctx_grid")
+            read = asyncio.create_task(grid.get("k"))
+            await until(lambda: watcher.fetchval(f"SELECT EXISTS ({waiting})"))
+            read.cancel()
+            await until(lambda: watcher.fetchval(f"SELECT NOT EXISTS ({waiting})"))
+        assert await grid.get("k") == BINARY
