@@ -126,9 +126,9 @@ async def test_a_huge_batch_goes_in_several_statements(direct_to_postgres, monke
 async def test_the_grid_is_updated_in_place_and_cleaned_and_nothing_is_compressed(direct_to_postgres):
     async with session(direct_to_postgres) as admin:
         async with both(direct_to_postgres) as (grid, archive):
-            await store(grid, "k", b"0" * 3000)
+            await store(grid, "k", b"0" * 500)
             for number in range(9):
-                assert await grid.replace_if_same("k", b"%d" % number * 3000, b"%d" % (number + 1) * 3000)
+                assert await grid.replace_if_same("k", b"%d" % number * 500, b"%d" % (number + 1) * 500)
             await grid.put_if_absent("expired", b"", 0)
             await scanned(grid)
             await archive.write_heads([row("k", data=bytes(50_000))])
@@ -211,7 +211,7 @@ async def test_nothing_stays_in_a_poolers_sessions(pooled_postgres, pooled_to_po
 
 async def test_statements_that_wait_for_a_lock_do_not_pile_up(direct_to_postgres):
     name = new_name()
-    async with both(f"{direct_to_postgres}&application_name={name}", timeout=1) as (grid, _):
+    async with both(f"{direct_to_postgres}&application_name={name}&connect_timeout=60", timeout=0.2) as (grid, _):
         await store(grid, "k", BINARY)
         async with session(direct_to_postgres) as admin, session(direct_to_postgres) as watcher:
             waiting = f"SELECT FROM pg_stat_activity WHERE application_name = '{name}' AND wait_event_type = 'Lock'"

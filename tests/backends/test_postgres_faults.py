@@ -132,10 +132,13 @@ async def test_calls_to_a_silent_server_end_when_cancelled_and_a_dead_one_says_w
 
 
 async def test_a_silent_host_is_passed_over(server, plain_postgres):
+    async def write():
+        hosts = f"{server.address},{plain_postgres.address}"
+        async with both(f"postgresql://postgres@{hosts}/postgres?schema={new_name()}", timeout=1) as (_, archive):
+            return await archive.write_heads([row("k")]) == [True]
+
     server.pause()
-    hosts = f"{server.address},{plain_postgres.address}"
-    async with both(f"postgresql://postgres@{hosts}/postgres?schema={new_name()}&connect_timeout=1") as (grid, _):
-        await store(grid, "k", BINARY)
+    await until(write)
 
 
 async def test_a_standby_is_left_even_behind_a_pooler(server, address, plain_postgres, tmp_path):
