@@ -1,0 +1,49 @@
+"""What is looked at once, on opening. It uses INFO, since managed services refuse CONFIG."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+
+from gridctx.backends.redis.address import Address
+from gridctx.backends.redis.link import Link, Word
+from gridctx.errors import UnavailableError
+
+log = logging.getLogger("gridctx")
+
+
+async def require_commands(link: Link, address: Address, spare_key: str) -> None:
+    """Raise `InvalidError` now for a command that the user may not run, rather than fail at its first use."""
+    commands: list[tuple[Word, ...]] = [
+        ("GET", spare_key),
+        ("MGET", spare_key),
+        ("SET", spare_key, "", "PX", 1),
+        ("DEL", spare_key),
+        ("EVAL", "return 0", 1, spare_key),
+        ("SCAN", 0, "MATCH", spare_key, "COUNT", 1),
+    ]
+    if address.replicas:
+        commands.append(("WAIT", 0, 1))
+    for command, *arguments in commands:
+        with suppress(UnavailableError):  # it is loading or full, which passes
+            await link.require(str(command), *arguments)
+
+
+def warn_of_risks(address: Address, info: Mapping[str, str]) -> None:
+    # The volatile policies take only keys that expire anyway: placeholders and copies of blocks.
+    if (policy := info.get("maxmemory_policy", "")).startswith("allkeys"):
+        log.warning(
+            "%s has maxmemory-policy %s, so it can drop unflushed commits. Set that to volatile-lru or noeviction.",
+            *(address.text, policy),
+        )
+    connected = int(info.get("connected_slaves", 0))
+    if address.replicas is None and connected:
+        log.warning(
+            "%s has replicas, but no write waits for them, so a failover can drop unflushed commits. "
+            "Add replicas=1 to the address, or replicas=0 to accept that.",
+            address.text,
+        )
+    elif address.replicas and connected < address.replicas:
+        log.warning(
+            "%s has %d of the %d replicas that the address asks for. No write is acknowledged until it has them.",
+            *(address.text, connected, address.replicas),
+        )

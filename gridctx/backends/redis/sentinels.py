@@ -1,0 +1,72 @@
+"""Asking the sentinels which server is the primary."""
+
+import asyncio
+
+from gridctx.backends.redis.address import Address, Place
+from gridctx.backends.redis.link import Link, code_of
+from gridctx.errors import GridctxError, InvalidError, UnavailableError
+
+_PATIENCE = 1.5
+
+
+class Sentinels:
+    def __init__(self, address: Address, service: str) -> None:
+        self._address, self._service = address, service
+        self._links: dict[Place, Link] = {}
+
+    async def primary(self) -> Place:
+        """Hear a majority, or all that answer, and believe the latest failover: one that is cut off lags."""
+        questions = [asyncio.create_task(self._ask(place)) for place in dict.fromkeys(self._address.places)]
+        verdicts: list[tuple[int, Place]] = []
+        failures: list[GridctxError] = []
+        try:
+            for question in asyncio.as_completed(questions):
+                answer = await question
+                if isinstance(answer, GridctxError):
+                    failures.append(answer)
+                    continue
+                verdicts.append(answer)
+                if len(verdicts) > len(questions) // 2:
+                    break
+        finally:
+            for task in questions:
+                task.cancel()
+            await asyncio.wait(questions)
+        if verdicts:
+            return max(verdicts)[1]
+        if all(isinstance(failure, InvalidError) for failure in failures):
+            raise failures[0]
+        raise UnavailableError(f"no sentinel names a primary: {'; '.join(map(str, failures))}")
+
+    def close(self) -> None:
+        for link in self._links.values():
+            link.close()
+
+    async def _ask(self, place: Place) -> tuple[int, Place] | GridctxError:
+        """Return the epoch of the last failover that a sentinel knows of, and the primary since."""
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                link = await self._link_to(place)
+                # The epoch first, so that a failover in between cannot lend its epoch to the old primary.
+                fields = await link.ask("SENTINEL", "MASTER", self._service)
+                primary = await link.require("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._service)
+        except TimeoutError:
+            return UnavailableError(f"{place} did not answer")
+        except GridctxError as error:
+            return error
+        if primary is None:
+            return InvalidError(f"the sentinel {place} watches no primary named {self._service!r}")
+        if not isinstance(fields, list):
+            return InvalidError(f"{place} refused SENTINEL MASTER ({code_of(fields)})")
+        return int(fields[fields.index(b"config-epoch") + 1]), Place(primary[0].decode(), int(primary[1]))
+
+    async def _link_to(self, place: Place) -> Link:
+        link = self._links.get(place)
+        if link is None or not link.is_open:
+            link = self._links[place] = Link(place, _PATIENCE)
+            try:
+                await link.connect(self._address.tls, self._address.sentinel_login)
+            except BaseException:
+                link.close()
+                raise
+        return link
