@@ -128,7 +128,7 @@ async def test_a_later_client_sees_the_same_values_and_members(grid_address):
 
 
 async def test_the_block_cache_holds_everything_or_nothing(grid):
-    has_cache = grid.address.startswith(("hazelcast", "memory"))
+    has_cache = grid.address.startswith(("hazelcast", "memory", "redis", "valkey"))
     blocks = {key: BINARY + key.encode() for key in KEYS} | {"empty": b""}
     await grid.put_blocks("a", blocks)
     await grid.put_blocks("aa", {"b": b"another context's"})

@@ -3,12 +3,13 @@
 import asyncio
 import subprocess
 import sys
+from contextlib import suppress
 from itertools import count
 
 import pytest
 
 import gridctx
-from gridctx.cli.local import free_port
+from gridctx.cli.local import CommandError, free_port
 from gridctx.cli.local.redis import Redis
 from gridctx.errors import OutcomeUnknownError, UnavailableError
 from tests.backends.helpers import grid_at, opened, store, unique, until
@@ -175,17 +176,22 @@ async def test_no_turn_is_lost_or_repeated_in_a_failover(group, redis_under_sent
     old.kill()  # the sentinels would take 8 s to demote it
 
 
-async def test_a_primary_that_never_learns_of_its_demotion_is_left(group, redis_under_sentinel):
+async def test_a_primary_that_never_learns_of_its_demotion_is_left(group, redis_under_sentinel, request):
     old = group.primary()
+    request.addfinalizer(old.kill)
+
+    def fail_over():
+        with suppress(CommandError):  # it refuses until it has heard from a replica since the last failover
+            return group.sentinels[0].ask("SENTINEL", "FAILOVER", "gridctx")
+
     async with opened(grid_at(redis_under_sentinel)) as grid:
         await store(grid, "k", b"old")
         old.ask("ACL", "SETUSER", "default", "-replicaof", "-slaveof", "-client|kill")
-        group.sentinels[0].ask("SENTINEL", "FAILOVER", "gridctx")
+        await wait_for(fail_over)
         await wait_for(lambda: group.primary() is not old)
         await wait_for(lambda: grid.membership().startswith(group.primary().info()["run_id"]))
         await until(lambda: grid.replace_if_same("k", b"old", b"old"))
         assert old.info()["role"] == "master"
-    old.kill()
 
 
 def test_the_group_restarts_from_its_folder_with_the_primary_that_it_had(group):

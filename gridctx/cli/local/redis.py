@@ -17,6 +17,7 @@ DOWN_AFTER_MS = 2000
 
 # A replica that is filled through a file would load that file, by then stale, at its next start.
 _DISKLESS = ("--repl-diskless-sync", "yes", "--repl-diskless-sync-delay", "0", "--repl-diskless-load", "swapdb")
+_TROUBLE = {"s_down", "o_down", "disconnected", "failover_in_progress"}
 
 
 class Redis(Server):
@@ -116,7 +117,7 @@ class _Sentinel(Redis):
         watched = self.ask("SENTINEL", "MASTER", SERVICE)
         others = [*self.ask("SENTINEL", "REPLICAS", SERVICE), *self.ask("SENTINEL", "SENTINELS", SERVICE)]
         states = [dict(zip(fields[::2], fields[1::2], strict=True)) for fields in [watched, *others]]
-        is_well = all(state["flags"] in ("master", "slave", "sentinel") for state in states)
+        is_well = all(_TROUBLE.isdisjoint(state["flags"].split(",")) for state in states)
         return is_well and states[0]["port"] == str(primary.port)
 
 
