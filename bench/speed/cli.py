@@ -19,14 +19,14 @@ from bench.arguments import positive, whole_number
 from bench.corpus import CorpusError, read_corpus
 from bench.generator import SHAPES, generate
 from bench.speed.arena import Arena, say
-from bench.speed.contestants import CONTESTANTS
+from bench.speed.contestants import BY_NAME
 from bench.speed.contestants.interface import JSON_LIBRARIES
 from bench.speed.errors import RunError
 from bench.speed.loops import LOOPS
 from bench.speed.plan import Plan
 from bench.speed.report import Report, Table, target_table
 from bench.speed.rig import Rig, running_rig
-from bench.speed.sections import cold, delay, growth, hot, imports, latency, middleware, paced, throughput
+from bench.speed.sections import cold, delay, growth, hot, imports, latency, middleware, paced, pairs, throughput
 from bench.speed.targets import GOALS
 from bench.workload import Workload
 from gridctx.cli.local import CommandError, LocalCluster
@@ -34,6 +34,7 @@ from gridctx.cli.local import CommandError, LocalCluster
 SECTIONS: dict[str, Callable[[Arena], Report]] = {
     "throughput": throughput.run,
     "latency": latency.run,
+    "pairs": pairs.run,
     "paced": paced.run,
     "delay": delay.run,
     "growth": growth.run,
@@ -169,7 +170,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", metavar="N", type=int, default=0, help="the generator's seed (default: 0)")
     add("--section", choices=SECTIONS, action="append", help="only this section; can be repeated")
     add("--workload", metavar="NAME", action="append", help="only this one (default: those with targets); likewise")
-    add("--contestant", choices=[each.name for each in CONTESTANTS], action="append", help="only this one; likewise")
+    add("--contestant", choices=BY_NAME, action="append", help="only this one; likewise")
     count("--limit", None, "only the first N conversations of each workload")
     count("--repeats", 5, "rounds")
     count("--slow-repeats", None, f"rounds of the runs that take long (default: up to {_SLOW_REPEATS})")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.speed.contestants import CONTESTANTS, Contestant
+from bench.speed.contestants import BY_NAME, CONTESTANTS, Contestant
 from bench.workload import Workload
 
 _LONG = 100
@@ -33,7 +33,7 @@ class Plan(NamedTuple):
 
     def entrants(self, usual: Sequence[Contestant] = CONTESTANTS) -> list[Contestant]:
         """Return the contestants that were asked for, or else a section's usual ones."""
-        return [each for each in CONTESTANTS if each.name in self.contestants] or list(usual)
+        return [each for name, each in BY_NAME.items() if name in self.contestants] or list(usual)
 
     def allows(self, contestant: Contestant) -> bool:
         return not self.contestants or contestant.name in self.contestants

@@ -1,5 +1,6 @@
 """The servers. Each starts when a contestant first needs it, and is emptied and left to calm down after each run."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -25,6 +26,7 @@ class Rig:
         self.redis = Redis(directory / "redis")
         self.safe_redis = ReplicatedRedis(directory)
         self.postgres = Postgres(directory / "postgres")
+        self.sqlite = directory / "contexts.db"
         self.versions: dict[str, str] = {}
         self._stack = stack
         self._started: set[Service] = {"hazelcast"}
@@ -44,6 +46,7 @@ class Rig:
             postgres=self.postgres.address,
             json_library=json_library,
             loop=loop,
+            sqlite=str(self.sqlite),
         )
 
     @property
@@ -70,6 +73,8 @@ class Rig:
                 self.postgres.start()
                 self.postgres.execute(*postgres.SCHEMA)
                 self.versions["PostgreSQL"] = self.postgres.version()
+            case "sqlite":
+                self.versions["SQLite"] = sqlite3.sqlite_version
         self._started.add(service)
 
     def clear(self, contestant: Contestant) -> None:
@@ -86,7 +91,10 @@ class Rig:
                     self.safe_redis.primary.clear()
                     self.safe_redis.primary.shorten_file()
                 case "postgres":
-                    self.postgres.execute(*postgres.CLEAR)
+                    self.postgres.execute(postgres.CLEAR, "DROP SCHEMA IF EXISTS gridctx CASCADE", "CHECKPOINT")
+                case "sqlite":
+                    for file in self.directory.glob(f"{self.sqlite.name}*"):
+                        file.unlink()
 
     def calm_down(self, patience: float) -> None:
         """Wait, for at most `patience` seconds, until the JVMs and MongoDB have ended their background work."""

@@ -28,3 +28,5 @@ class Setup(NamedTuple):
     json_library: str
     loop: str
     detour: Detour | None = None
+    sqlite: str = ""
+    """The path of a file."""

@@ -10,7 +10,7 @@ import pytest
 
 from bench.generator import generate
 from bench.speed.cli import main
-from bench.speed.contestants import CONTESTANTS
+from bench.speed.contestants import CONTESTANTS, PAIRS
 from gridctx.cli.local import LocalCluster
 
 NAME = "generated-short"
@@ -55,6 +55,20 @@ def test_every_contestant_stores_the_conversations(run: Run) -> None:
     assert min(cold[NAME]["round_trips"]) >= 1
     assert list(cold["tail_bytes"]) == ["10", "100"]
     assert f"| {NAME}: turns/s ÷ safe Redis | at least 1 |" in result["markdown"]
+
+
+def test_every_pair_stores_the_conversations_on_its_own_servers(run: Run) -> None:
+    result = run("pairs", "")
+
+    rates, times = (result["sections"]["pairs"][NAME][kind] for kind in ("throughput", "latency"))
+    assert list(rates) == list(times) == [*(each.name for each in PAIRS), "safe-redis", "postgres"]
+    for pair in PAIRS:
+        (sample,) = rates[pair.name]
+        assert sample["turns"] >= generate(NAME, 0, 2).turns
+        assert bool(sample["documents"]) == ("mongodb" in pair.name)
+        assert bool(sample["sent"]) == ("sqlite" not in pair.name)
+    assert result["markdown"].count("| gridctx on Postgres alone |") == 2
+    assert result["markdown"].count("| Postgres, without gridctx |") == 2
 
 
 def test_the_other_sections(run: Run, tmp_path: Path) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from bench.speed.contestants import pairs
 from bench.speed.contestants.hazelcast import DirectFloor, Floor, WholeContext
 from bench.speed.contestants.interface import Replica
 from bench.speed.contestants.mongodb import MongoAlone
@@ -9,7 +10,7 @@ from bench.speed.contestants.postgres import PostgresRows
 from bench.speed.contestants.redis import BareRedis, RedisList, SafeRedis
 from bench.speed.contestants.store import Gridctx
 
-Service = Literal["hazelcast", "mongodb", "redis", "safe-redis", "postgres"]
+Service = Literal["hazelcast", "mongodb", "redis", "safe-redis", "postgres", "sqlite"]
 
 
 class Contestant(NamedTuple):
@@ -24,6 +25,7 @@ class Contestant(NamedTuple):
 GRIDCTX = Contestant("gridctx", "gridctx", Gridctx, ("hazelcast", "mongodb"))
 STICKY = GRIDCTX._replace(name="gridctx-sticky", title="gridctx, sticky", is_sticky=True)
 SAFE_REDIS = Contestant("safe-redis", "safe Redis", SafeRedis, ("safe-redis",))
+POSTGRES = Contestant("postgres", "Postgres", PostgresRows, ("postgres",))
 MONGODB = Contestant("mongodb", "MongoDB alone", MongoAlone, ("mongodb",))
 FLOOR = Contestant("floor", "the floor", Floor, ("hazelcast",))
 DIRECT_FLOOR = Contestant("direct-floor", "the floor, by gridctx's client", DirectFloor, ("hazelcast",))
@@ -34,9 +36,27 @@ CONTESTANTS = (
     Contestant("redis", "bare Redis", BareRedis, ("redis",)),
     SAFE_REDIS,
     Contestant("redis-list", "Redis list", RedisList, ("redis",)),
-    Contestant("postgres", "Postgres", PostgresRows, ("postgres",)),
+    POSTGRES,
     MONGODB,
     Contestant("hazelcast", "Hazelcast, whole context", WholeContext, ("hazelcast",)),
     FLOOR,
     DIRECT_FLOOR,
 )
+
+
+def _on(name: str, title: str, replica: type[Gridctx], *services: Service) -> Contestant:
+    return Contestant(f"gridctx-on-{name}", f"gridctx on {title}", replica, services)
+
+
+PAIRS = (
+    _on("hazelcast-mongodb", "Hazelcast + MongoDB", Gridctx, "hazelcast", "mongodb"),
+    _on("hazelcast-postgres", "Hazelcast + Postgres", pairs.OnHazelcastPostgres, "hazelcast", "postgres"),
+    _on("redis-mongodb", "Redis + MongoDB", pairs.OnRedisMongo, "safe-redis", "mongodb"),
+    _on("redis-postgres", "Redis + Postgres", pairs.OnRedisPostgres, "safe-redis", "postgres"),
+    _on("postgres", "Postgres alone", pairs.OnPostgres, "postgres"),
+    _on("mongodb", "MongoDB alone", pairs.OnMongo, "mongodb"),
+    _on("sqlite", "SQLite", pairs.OnSqlite, "sqlite"),
+)
+"""Outside their own section, these run only when named."""
+
+BY_NAME = {each.name: each for each in (*CONTESTANTS, *PAIRS)}

@@ -12,7 +12,7 @@ SCHEMA = (
     "CREATE TABLE messages (context text, position int, body bytea NOT NULL, PRIMARY KEY (context, position))",
     "CREATE TABLE states (context text PRIMARY KEY, body bytea NOT NULL)",
 )
-CLEAR = ("TRUNCATE messages, states", "CHECKPOINT")
+CLEAR = "TRUNCATE messages, states"
 
 _READ = """
 SELECT ARRAY(SELECT body FROM messages WHERE context = $1 ORDER BY position),

@@ -10,9 +10,13 @@ from bench.workload import Turn
 class Gridctx(Replica):
     store: gridctx.Store
 
+    def addresses(self) -> tuple[str | None, str]:
+        """Return its grid, if it has one apart from the archive's server, and its archive."""
+        return self.setup.grid, self.setup.archive
+
     async def open(self) -> None:
         self._registry = CollectorRegistry()
-        self.store = await gridctx.connect(grid=self.setup.grid, archive=self.setup.archive, registry=self._registry)
+        self.store = await gridctx.connect(*self.addresses(), registry=self._registry)
 
     async def close(self) -> None:
         await self.store.close()

@@ -19,7 +19,10 @@ _PINGS = 200
 
 def run(arena: Arena) -> Report:
     plan, rig = arena.plan, arena.rig
-    contestants = plan.entrants([GRIDCTX, SAFE_REDIS, MONGODB, FLOOR])
+    entrants = plan.entrants([GRIDCTX, SAFE_REDIS, MONGODB, FLOOR])
+    contestants = [each for each in entrants if "sqlite" not in each.services]  # a file has no round trips
+    if not contestants:
+        return Report()
     for contestant in contestants:
         arena.worker(contestant)  # warms it without the delay
     rig.start("redis")
