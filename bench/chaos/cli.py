@@ -5,17 +5,18 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import chain
 from pathlib import Path
+from typing import get_args
 
 from hazelcast.errors import HazelcastError
 from pymongo.errors import PyMongoError
 
 from bench.arguments import whole_number
 from bench.chaos import network, report
-from bench.chaos.clients import DURABILITIES, TITLES
+from bench.chaos.clients import STORES
 from bench.chaos.faults import FAULTS
-from bench.chaos.rig import running_rig
+from bench.chaos.rig import Layout, running_rig
 from bench.chaos.trial import Plan, Row, run_trial
 from gridctx import GridctxError
 from gridctx.cli.local import CommandError
@@ -24,7 +25,8 @@ from gridctx.cli.local import CommandError
 def main(argv: Sequence[str] | None = None) -> int:
     """Return the exit status: 0 if gridctx kept its promises, 1 if not or if a trial broke off, 2 for bad input."""
     options = _parser().parse_args(argv)
-    stores = [store for store in TITLES if store in (options.store or DURABILITIES) or options.peers]
+    ours = [name for name, store in STORES.items() if store.durability]
+    stores = [store for store in STORES if store in (options.store or ours) or options.peers]
     chosen = [name for name in FAULTS if name in (options.fault or FAULTS)]
     trials = {name: own for name in chosen if (own := [s for s in stores if s in FAULTS[name].stores])}
     if sys.platform != "linux":
@@ -61,13 +63,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(trials: dict[str, list[str]], plan: Plan, directory: Path) -> Iterator[Row]:
-    for layout, group in groupby(trials, lambda name: FAULTS[name].layout):
-        names = list(group)
-        _say(f"Starting the servers for {', '.join(names)}")
-        with_redis = any("redis" in trials[name] for name in names)
-        with running_rig(directory / f"servers-{layout}", layout, with_redis=with_redis) as rig:
-            for name in names:
-                yield from run_trial(rig, FAULTS[name], trials[name], plan, directory / name)
+    for layout in get_args(Layout):
+        here = {
+            name: own
+            for name, stores in trials.items()
+            if (own := [store for store in stores if FAULTS[name].layout_for(store) == layout])
+        }
+        if not here:
+            continue
+        _say(f"Starting the servers for {', '.join(here)}")
+        with running_rig(directory / f"servers-{layout}", layout, set(chain(*here.values()))) as rig:
+            for name, stores in here.items():
+                yield from run_trial(rig, FAULTS[name], stores, plan, directory / name)
 
 
 def _say(text: str) -> None:
@@ -85,8 +92,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--fault", metavar="NAME", choices=FAULTS, action="append", help=f"only this; repeatable: {', '.join(FAULTS)}")
-    add("--store", choices=TITLES, action="append", help="only this; repeatable (default: grid and archive)")
-    add("--peers", action="store_true", help="all four stores")
+    add("--store", choices=STORES, action="append", help="only this; repeatable (default: those of gridctx)")
+    add("--peers", action="store_true", help="every store, the peers too")
     add(
         "--strikes", metavar="N", type=whole_number(1, 20), default=1, help="times that each fault is done (default: 1)"
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from bench.chaos.clients import DURABILITIES, TITLES
+from bench.chaos.clients import STORES
 from bench.chaos.trial import Row
 
 _COUNTS: dict[str, Callable[[Row], int]] = {
@@ -19,7 +19,7 @@ def table(rows: Sequence[Row]) -> str:
     """Return a line for each row, and a total for each store."""
     lines = [["Fault", "Store", *_COUNTS, "Loss metric", "Longest stall, s"]]
     lines += [_cells(row.fault + " (FAILED)" * bool(row.problems), [row]) for row in rows]
-    for store in TITLES:
+    for store in STORES:
         if len(own := [row for row in rows if row.store == store]) > 1:
             lines.append(_cells("**all**", own))
     header, *body = (f"| {' | '.join(line)} |" for line in lines)
@@ -28,14 +28,14 @@ def table(rows: Sequence[Row]) -> str:
 
 def notes(row: Row) -> str:
     """Return what the table has no room for."""
-    return f"{row.fault}; {TITLES[row.store]}: {'; '.join(_remarks(row))}"
+    return f"{row.fault}; {STORES[row.store].title}: {'; '.join(_remarks(row))}"
 
 
 def _cells(name: str, rows: Sequence[Row]) -> list[str]:
-    store = rows[0].store
-    metric = f"{sum(row.loss_metric.total() for row in rows):,}" if store in DURABILITIES else ""
+    store = STORES[rows[0].store]
+    metric = f"{sum(row.loss_metric.total() for row in rows):,}" if store.durability else ""
     stall = f"{max(row.counts.longest_stall for row in rows):.1f}" + " (stuck)" * any(row.stuck for row in rows)
-    return [name, TITLES[store], *(f"{sum(map(count, rows)):,}" for count in _COUNTS.values()), metric, stall]
+    return [name, store.title, *(f"{sum(map(count, rows)):,}" for count in _COUNTS.values()), metric, stall]
 
 
 def _remarks(row: Row) -> Iterator[str]:
@@ -53,7 +53,7 @@ def _remarks(row: Row) -> Iterator[str]:
         yield f"{row.merges} member(s) came back from a split brain"
     if row.loss_metric:
         yield "the loss metric has " + ", ".join(f"{n:,} {outcome}" for outcome, n in sorted(row.loss_metric.items()))
-    if row.store not in DURABILITIES:
+    if not STORES[row.store].durability:
         if counts.refused_stored:
             yield f"{counts.refused_stored:,} refused were stored"
         if counts.failures:

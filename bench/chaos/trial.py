@@ -5,13 +5,13 @@ import multiprocessing
 import signal
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.chaos.clients import DURABILITIES, Addresses, cold_client
+from bench.chaos.clients import STORES, Addresses, cold_client
 from bench.chaos.clients.interface import Content
 from bench.chaos.faults import Fault, Scene
 from bench.chaos.network import FAR_SIDE
@@ -19,7 +19,6 @@ from bench.chaos.rig import Rig
 from bench.chaos.tally import Tally, age_at_wipeout, broken_promises, tally
 from bench.chaos.writer import contexts
 from bench.chaos.writers import PATIENCE, Writer, wait_for_turns
-from bench.cluster import ClusterSite
 from gridctx.cli.local import CommandError
 
 
@@ -50,18 +49,18 @@ class Row(NamedTuple):
 
 def run_trial(rig: Rig, fault: Fault, stores: Sequence[str], plan: Plan, directory: Path) -> list[Row]:
     # A site each, or the janitors of one durability would flush, and count, the commits of the other.
-    sites = {store: ClusterSite(rig.cluster) for store in stores}
-    redis = rig.redis.address if rig.redis else None
-    addresses = {store: Addresses(site.grid, site.archive, redis) for store, site in sites.items()}
+    with ExitStack() as sites:
+        return _run(rig, fault, {store: sites.enter_context(rig.site(store)) for store in stores}, plan, directory)
+
+
+def _run(rig: Rig, fault: Fault, addresses: Mapping[str, Addresses], plan: Plan, directory: Path) -> list[Row]:
     writers = [
         Writer(directory / f"{store}-{n + 1}", store, addresses[store], FAR_SIDE if rig.network and n % 2 else ())
-        for store in stores
+        for store in addresses
         for n in range(plan.writers)
     ]
     scene = Scene(rig, writers, plan.seconds)
     earlier_merges = rig.merges()
-    if rig.redis:
-        rig.redis.clear()
     with ExitStack() as stack:
         for writer in writers:
             stack.callback(writer.process.kill)
@@ -74,11 +73,9 @@ def run_trial(rig: Rig, fault: Fault, stores: Sequence[str], plan: Plan, directo
     rows = []
     # In a new process, because Motor's threads outlive a trial and stay in the network where they began.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as reader:
-        for store, site in sites.items():
+        for store in addresses:
             contents = reader.submit(_read_cold, store, addresses[store]).result()
             rows.append(_count(scene, fault, store, contents, stuck, merges))
-            site.destroy_maps()
-            site.drop_database()
     return rows
 
 
@@ -125,8 +122,8 @@ def _count(
     loss_metric = sum((writer.loss_metric() for writer in writers), Counter[str]())
     names = [writer.name for writer in writers if writer in stuck]
     problems, oldest_loss = [], None
-    if store in DURABILITIES:
-        problems = [*broken_promises(counts, store, scene.wipeouts), *(f"{name} did not recover" for name in names)]
+    if durability := STORES[store].durability:
+        problems = broken_promises(counts, durability, scene.wipeouts) + [f"{name} did not recover" for name in names]
         if scene.wipeouts and counts.lost:
             oldest_loss = max(age_at_wipeout(turn, scene.wipeouts) for turn in counts.lost)
     return Row(fault.title, store, counts, loss_metric, oldest_loss, merges, names, problems)

@@ -6,15 +6,17 @@ import pytest
 
 from bench.chaos import network, report
 from bench.chaos.cli import main
+from bench.chaos.clients import ON_POSTGRES, cold_client
 from bench.chaos.clients.interface import Content
 from bench.chaos.clients.store import Gridctx
-from bench.chaos.faults import Fault
+from bench.chaos.faults import FAULTS, Fault, Scene
 from bench.chaos.journal import Journal, Turn
-from bench.chaos.rig import Rig
+from bench.chaos.rig import Rig, running_rig
 from bench.chaos.tally import broken_promises, tally
 from bench.chaos.trial import Plan, Row, run_trial
 from bench.chaos.writer import attempt
 from gridctx import CorruptError, OutcomeUnknownError, UnavailableError
+from gridctx.cli.local import CommandError
 
 LOG, COUNTER = "grid-log-0", "grid-counter-0"
 
@@ -41,6 +43,59 @@ def test_no_turn_is_lost_when_a_member_a_shard_and_a_writer_are_killed(breakable
     for row in rows:
         assert row.counts.acknowledged >= 2 * 8 * 10  # writers, contexts, and turns before and after
         assert (row.counts.lost, row.counts.duplicated) == ([], 0)
+
+
+@pytest.fixture(scope="module")
+def postgres_rig(tmp_path_factory):
+    with running_rig(tmp_path_factory.mktemp("chaos"), "postgres", ON_POSTGRES) as rig:
+        yield rig
+
+
+@pytest.mark.timeout(400)
+def test_no_turn_is_lost_when_redis_fails_over_and_postgres_is_killed(postgres_rig, tmp_path):
+    def kill(scene):
+        FAULTS["primary-kill"].do(scene)
+        FAULTS["postgres-kill"].do(scene)
+
+    plan = Plan(writers=1, seconds=0, calm_turns=3)
+    primary = postgres_rig.sentinel.primary()
+
+    rows = run_trial(postgres_rig, Fault("kills", kill, ON_POSTGRES), ON_POSTGRES, plan, tmp_path)
+
+    assert primary in postgres_rig.sentinel.replicas()
+    assert [(row.store, row.problems) for row in rows] == [(store, []) for store in ON_POSTGRES]
+    assert min(row.counts.acknowledged for row in rows) >= 8 * 6
+
+
+def test_a_fault_that_did_not_happen_breaks_the_trial_off(postgres_rig, monkeypatch):
+    scene = Scene(postgres_rig, [], seconds=0)
+    FAULTS["postgres-restart"].do(scene)
+
+    monkeypatch.setattr(postgres_rig.postgres, "kill", postgres_rig.postgres.stop)
+    with pytest.raises(CommandError, match="did not start with 'automatic recovery"):
+        FAULTS["postgres-kill"].do(scene)
+
+    monkeypatch.setattr("gridctx.cli.local.server.START_TIMEOUT", 0)
+    monkeypatch.setattr(scene, "pause", lambda server: None)
+    with pytest.raises(CommandError, match="did not choose another primary"):
+        FAULTS["primary-pause"].do(scene)
+
+
+async def test_the_count_on_postgres_alone_sees_only_what_was_flushed(postgres_rig):
+    async def ids():
+        reader = cold_client("on-postgres", addresses)
+        await reader.open()
+        content = await reader.read(LOG)
+        await reader.close()
+        return content.ids
+
+    with postgres_rig.site("on-postgres") as addresses:
+        writer = Gridctx(addresses.grid, addresses.archive, flush_interval=600, janitor_interval=600)
+        await writer.open()
+        await writer.append(LOG, "a", None)
+        unflushed = await ids()
+        await writer.close()
+        assert (unflushed, await ids()) == ([], ["a"])
 
 
 async def test_the_count_notices_a_loss_and_a_duplicate_in_a_store(tmp_path):
