@@ -9,7 +9,7 @@ from itertools import count
 from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
 from gridctx.chain.record import HEADER_SIZE
-from gridctx.errors import GridctxError, OutcomeUnknownError, UnavailableError
+from gridctx.errors import GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
 from gridctx.tracing import start_span
 from gridctx.turns.queues import Lines
 from gridctx.turns.runtime import MICROSECONDS, Tasks
@@ -141,7 +141,8 @@ class Flusher:
         try:
             flushed = await self._flush.run(key, [kept for _, kept in waiting], touches=touches)
         except BaseException as error:
-            self._due[key] = None
+            if waiting or not isinstance(error, InvalidError):  # a namespace that is refused will stay so
+                self._due[key] = None
             if isinstance(error, UnavailableError | OutcomeUnknownError):
                 self._failure = error
             if span:

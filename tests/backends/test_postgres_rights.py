@@ -105,7 +105,8 @@ async def test_a_store_refuses_another_namespace_and_serves_its_neighbours(site)
         # Deletes begin by reading the archive, so these two share a batch.
         mine, theirs = await asyncio.gather(acme.delete("chat"), zeta.delete("chat"), return_exceptions=True)
         assert (mine, type(theirs)) == (True, InvalidError)
-        for call in zeta.get("chat"), zeta.append("chat", 1), mint(zeta), listed(zeta), zeta.erase(owner="ann"):
+        calls = zeta.get("chat"), zeta.append("chat", 1), zeta.evict("chat"), zeta.erase(owner="ann")
+        for call in (*calls, mint(zeta), listed(zeta)):
             with pytest.raises(InvalidError, match="namespace 'zeta'"):
                 await call
         with pytest.raises(InvalidError, match="the default namespace"):
