@@ -15,7 +15,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from unittest.mock import patch
 
 from gridctx.cli.errors import CommandError
 from gridctx.cli.local.files import cache_directory
@@ -23,7 +22,7 @@ from gridctx.cli.local.ports import HOST
 from gridctx.cli.local.programs import find_program
 from gridctx.cli.local.server import Server
 
-_CACHE_OF_ROOT = "/var/cache/gridctx"
+_CACHE_OF_ROOT = Path("/var/cache/gridctx")
 _DATA_OF_ROOT = Path("/var/lib/gridctx")
 _HOME_PREFIX = "gridctx-postgres-"
 _OLDEST = 14
@@ -174,9 +173,8 @@ def _make_home(home: Path) -> None:
 
 def _find_programs() -> Path:
     """conda-forge's build cannot be moved once it is installed."""
-    elsewhere = {} if _is_reachable(cache_directory()) else {"GRIDCTX_CACHE_DIR": _CACHE_OF_ROOT}
-    with patch.dict(os.environ, elsewhere):
-        return find_program("postgres", "postgresql=18", "pgvector", fit=_is_fit).resolve().parent
+    folder = None if _is_reachable(cache_directory()) else _CACHE_OF_ROOT
+    return find_program("postgres", "postgresql=18", "pgvector", fit=_is_fit, folder=folder).resolve().parent
 
 
 def _is_fit(postgres: Path) -> bool:

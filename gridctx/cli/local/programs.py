@@ -18,8 +18,10 @@ log = logging.getLogger(__name__)
 _INSTALLER = Path(__file__).with_name("conda.py")
 
 
-def find_program(name: str, *packages: str, fit: Callable[[Path], bool] = Path.exists) -> Path:
-    """The program `name` from PATH if `fit` accepts it, or else from the cache.
+def find_program(
+    name: str, *packages: str, fit: Callable[[Path], bool] = Path.exists, folder: Path | None = None
+) -> Path:
+    """The program `name` from PATH if `fit` accepts it, or else from the cache, for which `folder` can stand in.
 
     On first use the cache gets `packages`, which are conda specs such as "mongodb=8.0"; by
     default, the package called `name`. Any number of runs may ask at once.
@@ -27,8 +29,8 @@ def find_program(name: str, *packages: str, fit: Callable[[Path], bool] = Path.e
     on_path = shutil.which(name)
     if on_path and fit(Path(on_path).absolute()):
         return Path(on_path).absolute()
-    packages = packages or (name,)
-    prefix = cache_directory() / "programs" / re.sub(r"[^\w.]+", "-", " ".join(packages))
+    packages, folder = packages or (name,), folder or cache_directory()
+    prefix = folder / "programs" / re.sub(r"[^\w.]+", "-", " ".join(packages))
     complete = prefix / ".complete"
     if not complete.exists():
         problem = f"{on_path} is not a version that gridctx can use" if on_path else f"{name} is not on PATH"
@@ -37,10 +39,10 @@ def find_program(name: str, *packages: str, fit: Callable[[Path], bool] = Path.e
                 f"{problem}. Install {' and '.join(packages)} yourself, or let gridctx do it: "
                 'run `pip install ".[cluster]"` in its source folder, then try again'
             )
-        with locked(cache_directory() / "programs.lock") as lock:
+        with locked(folder / "programs.lock") as lock:
             if not complete.exists():
                 log.info("%s: installing %s from conda-forge into %s", problem, ", ".join(packages), prefix)
-                _install(packages, prefix, lock)
+                _install(packages, prefix, folder / "downloads", lock)
                 complete.touch()
     program = prefix / "bin" / name
     if not program.exists():
@@ -61,11 +63,11 @@ def major_version(program: Path, option: str) -> int:
     return int(found[1]) if found else 0
 
 
-def _install(packages: Sequence[str], prefix: Path, lock: int) -> None:
+def _install(packages: Sequence[str], prefix: Path, downloads: Path, lock: int) -> None:
     shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted run left
     # A process of its own can be interrupted, and works whether or not the caller runs an event loop.
     result = subprocess.run(
-        [sys.executable, "-P", _INSTALLER, prefix, cache_directory() / "downloads", *packages],
+        [sys.executable, "-P", _INSTALLER, prefix, downloads, *packages],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         text=True,
