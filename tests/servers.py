@@ -26,8 +26,13 @@ def breakable_cluster(cluster: LocalCluster) -> Iterator[LocalCluster]:
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects by marker
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Mark the tests that use the fixture `cluster`, `*_redis` or `*_postgres`, directly or through another."""
+    """Mark the tests that use the fixture `cluster`, `*_redis` or `*_postgres`, directly or through another.
+
+    One worker runs all of them, so that the servers are started once. Other tests are handed out by file.
+    """
     for item in items:
         names = getattr(item, "fixturenames", ())
         if "cluster" in names or any(name.endswith(("_redis", "_postgres")) for name in names):
             item.add_marker(pytest.mark.cluster)
+        group = "servers" if item.get_closest_marker("cluster") else item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(group))
