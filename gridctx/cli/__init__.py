@@ -61,4 +61,27 @@ def _parser() -> argparse.ArgumentParser:
     copy.add_argument("--owner-key", metavar="KEY", help="the key of the checkpoints' metadata that names the owner")
     copy.add_argument("--ttl", metavar="SECONDS", type=float, help="delete a thread this long after its last write")
     copy.add_argument("--serde", metavar="MODULE:NAME", help="the serialiser to store with (default: the source's)")
+
+    _import_options(command("import", "gridctx.cli.importing.command:run", "bring in contexts from another store"))
+    export = command("export", "gridctx.cli.export:export", "write contexts as JSON Lines to standard output")
+    export.add_argument("ids", metavar="ID", nargs="+", help="the contexts' ids (default: all)").required = False
+    export.add_argument("--history", action="store_true", help="include every commit")
+    export.add_argument("--namespace", metavar="NAME", help="the namespace to export, with those inside it")
     return parser
+
+
+def _import_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    sources = "a file, a folder, - for standard input, redis://..., postgresql://..., or env:VARIABLE for an address"
+    add("sources", metavar="SOURCE", nargs="+", help=sources)
+    add("--namespace", metavar="NAME", help="the namespace to import into")
+    add("--owner-key", metavar="KEY", help="the field that names the owner, such as metadata.userId")
+    add("--zone", help="the zone of times that have none, such as Europe/Paris (default: UTC)")
+    add("--dry-run", action="store_true", help="check and count, but write nothing")
+    add("--revive", action="store_true", help="import ids that have been deleted here, too")
+    add("--max-record", metavar="MIB", type=int, default=256, help="the most JSON in one record (default: 256)")
+    add("--encoding", help="of files (default: UTF-8, UTF-16 or UTF-32, by their first bytes)")
+    add("--bare-lists", action="store_true", help="an array in a file is one context's messages, whatever they are")
+    add("--prefix", help="what comes before the id in Redis's keys (default: context:)")
+    add("--query", metavar="SQL", help="a row per message: session_id, position, and the message's fields")
+    add("--state-query", metavar="SQL", help="a row per session: session_id, state, and other fields of a record")

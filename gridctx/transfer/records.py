@@ -9,10 +9,10 @@ from gridctx.chain.head import Head
 from gridctx.chain.keys import names_within, split_key
 from gridctx.errors import CorruptError, InvalidError
 from gridctx.history import OPERATIONS, to_datetime, to_microseconds
+from gridctx.transfer.shapes import FORMAT
 from gridctx.values.json import read_stored, write_stored
 from gridctx.values.ops import DELETE, EMPTY, SPLICE, Document, Op
 
-FORMAT = 1
 _OF_ITS_WRITER = ("lock", "draft")  # marks in a commit's meta that mean nothing once its turn has ended
 
 
@@ -31,8 +31,6 @@ def write_record(
 
 
 def read_document(record: dict[str, Any]) -> Document:
-    if record["gridctx"] != FORMAT:
-        raise InvalidError(f"it is not of export format {FORMAT}; if a newer gridctx wrote it, upgrade")
     return {part: read_stored(record[part], part) for part in EMPTY}
 
 

@@ -1,14 +1,190 @@
-"""From the shapes in which people keep conversations to one plain shape."""
+"""A conversation, as other stores keep it, to one plain shape. No I/O, and no field is dropped."""
 
+import re
+from collections.abc import Mapping
 from datetime import datetime, tzinfo
 from typing import Any
+from uuid import UUID
+
+from gridctx.errors import InvalidError
+from gridctx.transfer.times import read_time
+
+LEFTOVERS = "gridctx.imported"
+"""The key of `state` under which the fields that have no place are kept."""
+
+FORMAT = 1
+"""Of an export."""
+
+_PARTS = ("slots", "user", "state")
+_TIMES = {"created_at": ("createdat",), "updated_at": ("updatedat", "lastactive"), "expires_at": ("expiresat",)}
+_BETWEEN_WORDS = re.compile(r"[\s_-]")
 
 
-def normalise(data: Any, *, zone: tzinfo | None = None) -> dict[str, Any]:
-    plain: dict[str, Any] = {"id": None, "namespace": [], "owner": None, "messages": []}
-    plain |= {"slots": {}, "user": {}, "state": {}}
-    plain |= {"messages": data} if isinstance(data, list) else data
-    for name in ("created_at", "updated_at", "expires_at"):
-        value = plain.get(name)
-        plain[name] = datetime.fromisoformat(value) if isinstance(value, str) else value
-    return plain
+def normalise(data: object, *, zone: tzinfo | None = None) -> dict[str, Any]:
+    """Return a record or a bare list of messages in the plain shape, which shares its values with `data`.
+
+    It has `id`, `namespace`, `owner`, the three times, `messages`, `slots`, `user` and `state`. A record of turns
+    also has `turns`, and an export has `gridctx` and perhaps `commits`. A time with no zone is in `zone`, or UTC.
+    """
+    if isinstance(data, list | tuple):
+        data = {"messages": data}
+    if not isinstance(data, Mapping):
+        raise InvalidError(f"a record must be an object or a list of messages, not {_kind(data)}")
+    fields = Fields(data)
+    is_export = "gridctx" in fields
+    record: dict[str, Any] = {
+        "id": _id(fields),
+        "namespace": _namespace(fields.take("namespace")),
+        "owner": read_name(fields.take("owner"), "owner"),
+    }
+    metadata = Fields({} if is_export else fields.take_object("metadata") or {})
+    record |= {name: _time(spellings, fields, metadata, zone) for name, spellings in _TIMES.items()}
+    if is_export:
+        return record | _export(fields)
+
+    parts = {part: fields.take_object(part) for part in _PARTS}
+    messages = _messages(fields)
+    turns = None if messages or not isinstance(fields.get("turns"), list | tuple) else fields.take("turns")
+    if messages is None and turns is None and all(part is None for part in parts.values()):
+        raise InvalidError("the record has none of messages, history, turns, state, slots and user")
+    record |= {"messages": messages or []} | {name: part or {} for name, part in parts.items()}
+    leftovers = fields.rest() | ({"metadata": rest} if (rest := metadata.rest()) else {})
+    if turns:
+        record["turns"], extras = _turns(turns)
+        # It is laid over each turn's state, where anything but the leftovers could hide a value.
+        state = record["state"]
+        record["state"] = {LEFTOVERS: state.pop(LEFTOVERS)} if LEFTOVERS in state else {}
+        leftovers |= {name: value for name, value in (("state", state), ("turns", extras)) if value}
+    return keep(record, leftovers)
+
+
+def keep(record: dict[str, Any], leftovers: dict[Any, Any]) -> dict[str, Any]:
+    """Return a plain record with more fields under `LEFTOVERS`."""
+    if not leftovers:
+        return record
+    if "gridctx" in record:
+        raise InvalidError(f"an export has no place for {next(iter(leftovers))!r:.80}")
+    kept = record["state"].get(LEFTOVERS, {})
+    in_turns = any(LEFTOVERS in turn.get("state", ()) for turn in record.get("turns", ()))
+    if in_turns or not isinstance(kept, dict) or kept.keys() & leftovers.keys():
+        raise InvalidError(f"{next(iter(leftovers))!r:.80} has no place, and state[{LEFTOVERS!r}] is taken")
+    return record | {"state": record["state"] | {LEFTOVERS: kept | leftovers}}
+
+
+def fold(key: object) -> object:
+    """Return what `sessionId`, `session_id` and `Session ID` have in common."""
+    return _BETWEEN_WORDS.sub("", key).lower() if isinstance(key, str) else key
+
+
+def read_name(value: object, field: str) -> str | None:
+    """Return an id, an owner or a namespace as text."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        value = int(value)
+    if isinstance(value, UUID) or (isinstance(value, int) and not isinstance(value, bool) and abs(value) < 10**256):
+        return str(value)
+    raise InvalidError(f"{field} must be text or a whole number")
+
+
+class Fields:
+    """An object's fields by their folded names. What is not taken is the rest."""
+
+    def __init__(self, data: Mapping[Any, Any]) -> None:
+        self._fields: dict[object, tuple[Any, Any]] = {}
+        for key, value in data.items():
+            if (name := fold(key)) in self._fields:
+                raise InvalidError(f"the keys {self.spelling(name)!r:.80} and {key!r:.80} name the same field")
+            self._fields[name] = key, value
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._fields
+
+    def spelling(self, name: object) -> Any:
+        return self._fields.get(name, (name, None))[0]
+
+    def get(self, name: object) -> Any:
+        return self._fields.get(name, (name, None))[1]
+
+    def take(self, name: object) -> Any:
+        return self._fields.pop(name, (name, None))[1]
+
+    def take_object(self, name: str) -> dict[Any, Any] | None:
+        """Take a copy of an object. Any other value stays in the rest."""
+        if isinstance(self.get(name), Mapping):
+            return dict(self.take(name))
+        if self.get(name) is None:
+            self.take(name)
+        return None
+
+    def rest(self) -> dict[Any, Any]:
+        return dict(self._fields.values())
+
+
+def _id(fields: Fields) -> str | None:
+    """Where there are both, the shape says which is the id, and the other is left over."""
+    for name in ("sessionid", "id") if "history" in fields else ("id", "sessionid"):
+        spelling = fields.spelling(name)
+        if (id := read_name(fields.take(name), spelling)) is not None:
+            return id
+    return None
+
+
+def _namespace(value: object) -> list[str]:
+    names = value if isinstance(value, list | tuple) else [] if value in (None, "") else [value]
+    return [read_name(name, "a namespace") or "" for name in names]
+
+
+def _time(names: tuple[str, ...], fields: Fields, metadata: Fields, zone: tzinfo | None) -> datetime | None:
+    for place, prefix in ((fields, ""), (metadata, "metadata.")):
+        for name in names:
+            field = prefix + place.spelling(name)
+            if moment := read_time(place.take(name), field, zone):
+                return moment
+    return None
+
+
+def _messages(fields: Fields) -> list[Any] | None:
+    found = [_list(fields, name) for name in ("messages", "history") if name in fields]
+    if len(found) == 2 and all(found):
+        raise InvalidError("the record has both messages and history; rename the one that is not the conversation")
+    return max(found, key=len, default=None)
+
+
+def _list(fields: Fields, name: str, prefix: str = "") -> list[Any]:
+    spelling, value = fields.spelling(name), fields.take(name)
+    if not isinstance(value, list | tuple | None):
+        raise InvalidError(f"{prefix}{spelling} must be a list, not {_kind(value)}")
+    return list(value or ())
+
+
+def _turns(given: list[Any]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """Return the turns, and by their index the fields of theirs that have no place."""
+    turns, extras = [], {}
+    for index, data in enumerate(given):
+        fields = Fields(data if isinstance(data, Mapping) else {})
+        state = fields.take_object("state")
+        if state is None and "messages" not in fields:
+            raise InvalidError(f"turns[{index}] must be an object with messages or a state")
+        turn = {"messages": _list(fields, "messages", f"turns[{index}].")}
+        turns.append(turn if state is None else turn | {"state": state})
+        if rest := fields.rest():
+            extras[str(index)] = rest
+    return turns, extras
+
+
+def _export(fields: Fields) -> dict[str, Any]:
+    """Its parts may be tagged, so nothing can be added to them."""
+    if type(version := fields.take("gridctx")) is not int or version != FORMAT:
+        raise InvalidError(f"the field gridctx must be {FORMAT}; if a newer gridctx wrote this export, upgrade")
+    record: dict[str, Any] = {"gridctx": version, "messages": _list(fields, "messages")}
+    for part in _PARTS:
+        record[part] = fields.take_object(part) or {}
+    if "commits" in fields:
+        record["commits"] = _list(fields, "commits")
+    return keep(record, fields.rest())
+
+
+def _kind(value: object) -> str:
+    kinds = {str: "text", dict: "an object", bool: "true or false", int: "a number", float: "a number"}
+    return "null" if value is None else kinds.get(type(value), type(value).__qualname__)

@@ -1,0 +1,11 @@
+import pytest
+
+from tests.cli.transfers import Commands
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capfd, caplog):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("GRIDCTX_GRID", raising=False)
+    monkeypatch.setenv("GRIDCTX_ARCHIVE", "sqlite:///store.db")
+    return Commands(capfd, caplog)

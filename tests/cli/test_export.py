@@ -1,0 +1,83 @@
+"""`gridctx export`, and that an import of it loses nothing."""
+
+import os
+import sqlite3
+import subprocess
+from contextlib import closing
+from datetime import date, datetime
+from decimal import Decimal
+from pathlib import Path
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import gridctx
+from tests.cli.support import GRIDCTX
+from tests.cli.transfers import chat, lines
+
+VALUES = [None, True, 1, 1.0, -0.0, 2**80, float("nan"), "é\r\n\u2028😀\ufeff", "\udcff", b"\xff", (1, [2]), {3}]
+VALUES += [{(1, 2): 3}, {"!set": 1}, date(2024, 2, 1), datetime(2024, 2, 1, tzinfo=ZoneInfo("Asia/Tokyo"))]
+VALUES += [Decimal("1.50"), UUID(int=1)]
+
+
+def start(*arguments, stdin=None, **variables):
+    environment = os.environ | variables | {"PYTHONPATH": str(Path(gridctx.__file__).parent.parent)}
+    pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([*GRIDCTX, *arguments], env=environment, **pipes)
+
+
+def test_a_pipe_from_export_to_import_loses_nothing_in_any_locale(cli, monkeypatch):
+    with gridctx.connect_sync() as store:
+        for value in VALUES:
+            with store.namespace("shop").as_owner("ada").open("chat", ttl=3600) as ctx:
+                ctx.messages.append(value)
+                ctx.state[1] = value
+        store.append("chat", "another")
+    with (
+        start("export", "--history", LC_ALL="C", PYTHONIOENCODING="ascii") as source,
+        start("import", "-", stdin=source.stdout, GRIDCTX_ARCHIVE="sqlite:///copy.db") as target,
+    ):
+        assert target.communicate() == (b"2 created\n", b"")
+        assert (source.wait(), source.stderr.read()) == (0, b"2 exported\n")
+
+    before = cli("export", "--history")
+    monkeypatch.setenv("GRIDCTX_ARCHIVE", "sqlite:///copy.db")
+    assert cli("export", "--history") == before
+    with gridctx.connect_sync() as store:
+        ctx = store.namespace("shop").get("chat")
+        assert (repr(ctx.messages), ctx.version, ctx.owner) == (repr(VALUES), len(VALUES), "ada")
+
+
+def test_ids_a_namespace_and_history_choose_what_is_written(cli):
+    cli.load(lines(chat("a"), chat("b"), chat("c", namespace=["shop", "eu"])))
+    assert list(cli.stored("b")) == ["b"]
+    assert "commits" not in cli.stored()["a"]
+    assert len(cli.stored("--history", "a")["a"]["commits"]) == 1
+    assert [record["namespace"] for record in cli.stored("--namespace", "shop").values()] == [["eu"]]
+
+
+def test_a_damaged_or_absent_context_is_reported_and_the_others_are_written(cli):
+    cli.load(lines(chat("broken"), chat("whole")))
+    with closing(sqlite3.connect("store.db")) as database, database:
+        database.execute("UPDATE gridctx_heads SET data = x'00' WHERE key LIKE '%broken'")
+    status, out, err = cli("export", "broken", "absent", "whole")
+    assert (status, out.count("\n"), '"id":"whole"' in out) == (1, 0, True)
+    for words in ("'broken'", "'absent'", "2 of 3 contexts could not be exported"):
+        assert words in err
+    assert (cli("export").status, list(cli.stored())) == (1, ["whole"])
+
+
+def test_nothing_to_export_is_no_success(cli, monkeypatch):
+    monkeypatch.delenv("GRIDCTX_ARCHIVE")
+    status, _, err = cli("export")
+    assert (status, "gridctx.db does not exist" in err, os.listdir()) == (1, True, [])
+    cli.load(lines(chat("a")))
+    status, _, err = cli("export", "--namespace", "mistyped")
+    assert (status, "there are no contexts" in err) == (1, True)
+
+
+def test_a_closed_pipe_ends_it_quietly(cli):
+    cli.load(lines(chat("a", title="x" * (1 << 20))))
+    with start("export") as process:
+        assert process.stdout.read(12) == b'{"gridctx":1'
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
