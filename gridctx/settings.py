@@ -38,6 +38,7 @@ class Settings(NamedTuple):
     max_head_bytes: int = 1 << 20
     max_unflushed_bytes: int = 512 << 20
     handle_sigterm: bool = True
+    janitor: bool = True
 
 
 _SWITCHES = {"true": True, "1": True, "false": False, "0": False}
@@ -68,7 +69,7 @@ def read_settings(keywords: Mapping[str, Any]) -> Settings:
 def _check_setting(name: str, value: Any, source: str) -> Any:
     if name == "durability":
         return _one_of(value, Durability, source)
-    if name == "handle_sigterm":
+    if type(Settings._field_defaults[name]) is bool:
         if type(value) is not bool:
             raise InvalidError(f"{source} must be true or false")
         return value

@@ -25,8 +25,9 @@ def missing_file() -> Path | None:
 
 @asynccontextmanager
 async def open_store(namespace: str | None, archive: str | None = None) -> AsyncIterator[gridctx.Store]:
+    """It is no janitor, since it lacks the application's `on_miss` and would purge the tombstones that this needs."""
     try:
-        async with gridctx.connect(archive=archive, handle_sigterm=False) as store:
+        async with gridctx.connect(archive=archive, handle_sigterm=False, janitor=False) as store:
             yield store if namespace is None else store.namespace(namespace)
     except (gridctx.GridctxError, ImportError) as error:
         raise CommandError(str(error)) from None

@@ -19,7 +19,7 @@ from gridctx.chain.keys import describe, names_within, split_key
 from gridctx.errors import CorruptError, InvalidError, UnavailableError
 from gridctx.transfer.chains import Chain, build_chain
 from gridctx.transfer.restoring import Reservation
-from gridctx.transfer.shapes import normalise
+from gridctx.transfer.shapes import normalise, overrule
 from gridctx.turns.replica import FetchError, Replica
 from gridctx.turns.runtime import MICROSECONDS
 
@@ -96,7 +96,10 @@ class Fetcher:
         if answer is None:
             return None
         try:
-            chain = build_chain(normalise(_parsed(answer)), replica.settings, replica.runtime)
+            record = normalise(_parsed(answer))
+            if "gridctx" not in record:  # as an import does, which must find the same content later
+                record = overrule(record, "id", split_key(key)[1])
+            chain = build_chain(record, replica.settings, replica.runtime)
         except InvalidError as error:
             raise CorruptError(f"what on_miss returned cannot be stored: {error}") from None
         return None if chain.facts.is_doomed(replica.runtime.now()) else chain

@@ -1,7 +1,9 @@
 """A conversation, as other stores keep it, to one plain shape. No I/O, and no field is dropped."""
 
+import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime, tzinfo
 from typing import Any
 from uuid import UUID
@@ -17,7 +19,7 @@ FORMAT = 1
 
 _PARTS = ("slots", "user", "state")
 _TIMES = {"created_at": ("createdat",), "updated_at": ("updatedat", "lastactive"), "expires_at": ("expiresat",)}
-_BETWEEN_WORDS = re.compile(r"[\s_-]")
+_BETWEEN_WORDS = re.compile(r"\s|(?<!^)[_-]")  # MongoDB's `_id` is not `id`
 
 
 def normalise(data: object, *, zone: tzinfo | None = None) -> dict[str, Any]:
@@ -47,6 +49,12 @@ def normalise(data: object, *, zone: tzinfo | None = None) -> dict[str, Any]:
     turns = None if messages or not isinstance(fields.get("turns"), list | tuple) else fields.take("turns")
     if messages is None and turns is None and all(part is None for part in parts.values()):
         raise InvalidError("the record has none of messages, history, turns, state, slots and user")
+    if (
+        messages is None
+        and turns is None
+        and (lists := [key for key, value in fields.rest().items() if _has_objects(value)])
+    ):
+        raise InvalidError(f"the record has no messages or history; if {lists[0]!r:.80} holds them, rename it")
     record |= {"messages": messages or []} | {name: part or {} for name, part in parts.items()}
     leftovers = fields.rest() | ({"metadata": rest} if (rest := metadata.rest()) else {})
     if turns:
@@ -69,6 +77,11 @@ def keep(record: dict[str, Any], leftovers: dict[Any, Any]) -> dict[str, Any]:
     if in_turns or not isinstance(kept, dict) or kept.keys() & leftovers.keys():
         raise InvalidError(f"{next(iter(leftovers))!r:.80} has no place, and state[{LEFTOVERS!r}] is taken")
     return record | {"state": record["state"] | {LEFTOVERS: kept | leftovers}}
+
+
+def overrule(record: dict[str, Any], field: str, value: object) -> dict[str, Any]:
+    """Return a plain record with what its source knows better. The record's own value is kept as a leftover."""
+    return keep(record, {} if record[field] in (None, value) else {field: record[field]}) | {field: value}
 
 
 def fold(key: object) -> object:
@@ -110,7 +123,10 @@ class Fields:
         return self._fields.pop(name, (name, None))[1]
 
     def take_object(self, name: str) -> dict[Any, Any] | None:
-        """Take a copy of an object. Any other value stays in the rest."""
+        """Take a copy of an object, which may have been saved as text. Any other value stays in the rest."""
+        if isinstance(text := self.get(name), str) and text.lstrip().startswith("{"):
+            with suppress(ValueError, RecursionError):
+                self._fields[name] = self.spelling(name), json.loads(text)
         if isinstance(self.get(name), Mapping):
             return dict(self.take(name))
         if self.get(name) is None:
@@ -127,7 +143,13 @@ def _id(fields: Fields) -> str | None:
         spelling = fields.spelling(name)
         if (id := read_name(fields.take(name), spelling)) is not None:
             return id
-    return None
+    match fields.take("_id"):
+        case {"$oid": value} | value:
+            return read_name(value, "_id")
+
+
+def _has_objects(value: object) -> bool:
+    return isinstance(value, list | tuple) and any(isinstance(item, Mapping) for item in value)
 
 
 def _namespace(value: object) -> list[str]:

@@ -18,6 +18,9 @@ _FIX = "write it in ISO 8601, such as 2024-02-01T09:30:00Z, or as seconds or mil
 
 def read_time(value: object, field: str, zone: tzinfo | None = None) -> datetime | None:
     """Return the time, or None for what stands for none: null, empty text and 0. The default `zone` is UTC."""
+    match value:
+        case {"$date": {"$numberLong": inner} | inner}:  # as MongoDB exports it
+            value = inner
     if isinstance(value, str):
         value = _read_text(value.strip().upper(), field)
     if isinstance(value, int | float | Decimal) and not isinstance(value, bool):

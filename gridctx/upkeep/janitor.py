@@ -16,7 +16,7 @@ from gridctx.turns.runtime import MICROSECONDS, Tasks
 from gridctx.turns.tiers import Tiers, archived_head
 from gridctx.upkeep.flusher import Flusher
 from gridctx.upkeep.remover import Remover
-from gridctx.upkeep.roster import Roster, change_roster
+from gridctx.upkeep.roster import GUEST, Roster, change_roster
 from gridctx.upkeep.scan import scan_heads
 
 log = logging.getLogger("gridctx")
@@ -29,7 +29,7 @@ _SCAN_PAUSE = 0.02
 class Janitor:
     def __init__(self, tiers: Tiers, local: Local, flusher: Flusher, remover: Remover) -> None:
         self._tiers, self._local, self._flusher, self._remover = tiers, local, flusher, remover
-        self._name = tiers.runtime.nonce()
+        self._name = GUEST * (not tiers.settings.janitor) + tiers.runtime.nonce()
         self._roster = Roster({}, None, 0)
         self._membership: str | None = None
         self._loops = Tasks(tiers.loop)

@@ -14,6 +14,8 @@ from gridctx.turns.tiers import Tiers
 from gridctx.values.codec import NewerFormatError, pack, unpack
 
 ROSTER_KEY = "roster"
+GUEST = b"guest-"
+"""How the name of a replica begins that never acts as the janitor."""
 _UNTIL_REPLACED = 60  # seconds; the compare-and-set that follows takes the expiry away
 
 
@@ -26,7 +28,8 @@ class Roster(NamedTuple):
 
     def janitor(self, now: int) -> bytes | None:
         """Return the oldest replica alive. All the janitor's work may be done twice, so this need not be exact."""
-        return next((name for name, until in self.replicas.items() if until > now), None)
+        alive = (name for name, until in self.replicas.items() if until > now)
+        return next((name for name in alive if not name.startswith(GUEST)), None)
 
     def lapsed(self, now: int) -> dict[bytes, int]:
         return {name: until for name, until in self.replicas.items() if until <= now}

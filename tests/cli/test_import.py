@@ -45,7 +45,7 @@ def test_each_turn_is_a_commit(cli):
 
 def test_outcomes_of_dry_runs_and_repeats(cli):
     content = lines(chat("a"), chat("b"), chat("old", expires_at="2020-01-01T00:00Z"))
-    assert cli.load(content, "--dry-run").out == "2 created, 1 expired (a dry run: nothing was written)"
+    assert cli.load(content, "--dry-run").out == "2 created, 1 expired (a dry run: nothing was imported)"
     assert os.listdir() == ["in.json"]
     assert cli.load(content)[:2] == (0, "2 created, 1 expired")
     with gridctx.connect_sync() as store:

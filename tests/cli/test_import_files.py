@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+import gridctx
 from gridctx.cli.importing import files, scanner
+from gridctx.cli.importing.entries import Entry
 from tests.cli.transfers import HI, chat, lines
 
 RECORDS = [chat("a", state={"n": -1.5e-7, "ok": True, "text": 'a "]" \\ 😀'}), chat("b"), chat("c")]
@@ -105,6 +107,7 @@ def test_a_syntax_error_in_an_array_says_what_was_skipped(cli, indent, broken, i
         (lines([HI], [HI]), "no file of its own to be named by"),
         (gzip.compress(lines(HI, HI).encode())[:-4], "the gzip data is cut short"),
         (b"\x1f\x8bnonsense and more", "the gzip data is damaged"),
+        (gzip.compress(LINES.encode(), 0).replace(b"Caf", b"Cof"), "damaged, so none of it was imported"),
     ],
 )
 def test_what_is_unclear_or_incomplete_is_not_imported(cli, content, cause):
@@ -120,6 +123,18 @@ def test_the_records_before_the_end_of_a_cut_gzip_go_in(cli):
     assert (status, out) == (1, "1 created, 2 failed")
     assert "in.json:2: not JSON: the text ends in the middle" in err
     assert "in.json: the gzip data is cut short" in err
+
+
+def test_numbers_keep_their_digits(cli):
+    cli.load('{"id": "a", "messages": [0.10000000000000001, 1.5000000000000000000, 12345678901234567.89, 1e400]}')
+    with gridctx.connect_sync() as store:
+        assert repr(store.get("a").messages) == "[0.1, 1.5, Decimal('12345678901234567.89'), Decimal('1E+400')]"
+
+
+def test_lines_of_an_unknown_shape_are_reported_as_they_come():
+    entries = iter([Entry("", {"id": n, "conversation": []}, 100_000) for n in range(100)])
+    assert next(files.gather(entries, "", 1 << 30, is_array=False, is_bare=False)).data["id"] == 0
+    assert len(list(entries)) > 80
 
 
 def test_files_name_the_contexts_that_have_no_id(cli):
@@ -157,6 +172,7 @@ def test_missing_paths_do_not_stop_the_others(cli):
 def test_options_settle_what_the_content_cannot(cli):
     content = '["Café"]'.encode("cp1252")
     assert "--encoding" in cli.load(content, "--bare-lists").err
+    assert "-le or -be" in cli.load("[1]".encode("utf-16-le"), "--encoding", "utf-16").err
     assert "--bare-lists" in cli.load(content, "--encoding", "cp1252").err
     assert cli.load(content, "--bare-lists", "--encoding", "cp1252").status == 0
     assert cli.stored()["in"]["messages"] == ["Café"]

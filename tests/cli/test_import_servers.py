@@ -114,6 +114,7 @@ def test_a_session_with_a_bad_row_is_left_out_whole(cli, old_postgres):
         ("SELECT * FROM missing", 'relation "missing" does not exist'),
         ("SELECT 1 AS session_id, nextval('counter') AS position", "in a read-only transaction"),
         ("SELECT 1 AS session_id, (role || 'secret')::int AS position FROM message", "InvalidTextRepresentation"),
+        ("SELECT 1 AS session_id, n::text AS position FROM message", "cast them with ::bigint"),
         (MESSAGES.replace(";", " WHERE false"), "the query gave no rows"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import random
 import re
 import sys
@@ -77,13 +78,21 @@ async def test_each_conversation_is_fetched_once_and_no_turn_is_lost(plain_redis
         acknowledged = [line.split() for output, _ in await outputs for line in output.decode().splitlines()]
         assert [process.returncode for process in processes] == [0] * REPLICAS
 
+        [command] = re.findall(r"`gridctx (import --owner-key.*?) redis://old:6379`", GUIDE.read_text())
+        environment = os.environ | {"GRIDCTX_GRID": addresses[0], "GRIDCTX_ARCHIVE": addresses[1]}
+        arguments = "-m", "gridctx", *command.split(), plain_redis.url, "--prefix", prefix
+        rest = await asyncio.create_subprocess_exec(sys.executable, *arguments, env=environment, **pipes)
+        counts = (await rest.communicate())[0].decode()
+        assert (rest.returncode, f"{len(DELETED)} deleted" in counts, "present" in counts) == (0, True, True)
+
         for n in range(CONTEXTS):
             await store.evict(f"chat-{n}")
             ctx = await store.get(f"chat-{n}")
             turns = [turn for at, turn in acknowledged if int(at) == n]
             assert (ctx and Counter(ctx.messages)) == (None if n in DELETED else Counter([f"old-{n}", *turns]))
         assert len(acknowledged) > REPLICAS * USERS * TURNS / 2
-        assert await old.hvals(f"calls-{prefix}") == [b"1"] * CONTEXTS
+        assert await old.hvals(f"calls-{prefix}") == [b"1"] * (CONTEXTS - int(counts.split()[0]))
+        assert all([summary.owner async for summary in store.list()])
         assert all([summary.expires_at async for summary in store.list()])
 
 

@@ -99,6 +99,8 @@ async def test_never_after_a_delete_however_long_ago(world, old, is_used_first):
         await later.evict("chat")
         await later.close()
     assert old.calls == {"chat": 1}
+    await world.node(skew=93 * 86400, janitor=False)
+    assert world.row("chat"), "a command that lacks on_miss leaves it alone, and leaves the janitor's work to others"
     await world.node(skew=93 * 86400)
     assert world.row("chat") is None, "with the old store gone, the tombstone goes too"
 

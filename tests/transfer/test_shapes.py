@@ -25,6 +25,14 @@ SHAPES = {
         {"SESSION_ID": "a", "History": (HI,), "MetaData": {"last-active": THEN}, "Expires At": THEN, "Owner": 7.0},
         {"id": "a", "messages": [HI], "updated_at": THEN, "expires_at": THEN, "owner": "7"},
     ),
+    "MongoDB's": (
+        {"_id": {"$oid": "65bb"}, "messages": [], "state": '{"n": 1}', "createdAt": {"$date": "2024-02-01T09:30Z"}},
+        {"id": "65bb", "state": {"n": 1}, "created_at": THEN},
+    ),
+    "MongoDB's, with an id of its own": (
+        {"_id": "65bb", "sessionId": "a", "messages": [], "createdAt": {"$date": {"$numberLong": "1706779800000"}}},
+        {"id": "a", "state": {LEFTOVERS: {"_id": "65bb"}}, "created_at": THEN},
+    ),
     "a bare list": ([HI], {"messages": [HI]}),
     "nulls": ({"id": UUID(int=1), "messages": None, "state": None, "metadata": None}, {"id": str(UUID(int=1))}),
     "no messages": ({"slots": {"n": 1}, "namespace": "shop"}, {"slots": {"n": 1}, "namespace": ["shop"]}),
@@ -98,6 +106,7 @@ def test_no_time(never):
     [
         ("secret", "must be an object or a list of messages, not text"),
         ({"id": "a", "conversation": ["secret"]}, "none of messages, history, turns"),
+        ({"state": {}, "chat_history": [{"content": "secret"}]}, "if 'chat_history' holds them, rename it"),
         ({"History": "secret"}, "History must be a list, not text"),
         ({"history": ["secret"], "messages": ["secret"]}, "both messages and history"),
         ({"messages": [], "sessionId": "a", "session_id": "b"}, "'sessionId' and 'session_id' name the same field"),

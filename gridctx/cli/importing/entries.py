@@ -5,7 +5,7 @@ from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
 
 from gridctx.errors import InvalidError
-from gridctx.transfer.shapes import Fields, fold, keep, normalise, read_name
+from gridctx.transfer.shapes import Fields, fold, normalise, overrule, read_name
 from gridctx.transfer.times import read_time
 
 
@@ -38,8 +38,7 @@ def to_record(entry: Entry, zone: tzinfo, owner_key: str | None) -> dict[str, An
     owner = None if owner_key is None else _owner(entry.data, owner_key)
     for field, value in (("id", entry.id), ("owner", owner), ("expires_at", entry.expires_at)):
         if value is not None:
-            overruled = {} if record[field] in (None, value) else {field: record[field]}
-            record = keep(record, overruled) | {field: value}
+            record = overrule(record, field, value)
     if record["id"] is None:
         if entry.fallback_id is None:
             raise InvalidError("the record has no id or sessionId, and no file of its own to be named by")

@@ -9,6 +9,7 @@ import re
 import sys
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -74,6 +75,8 @@ class Files(NamedTuple):
                         continue  # lines of messages have no closing bracket to show that they are all there
                     progress = file.tell() / size if size else None
                     yield entry._replace(fallback_id=id if is_alone else None, progress=progress)
+        except UnicodeError:
+            damage.append("it has no byte order mark, so --encoding has to end in -le or -be")
         except OSError as error:
             damage.append(error.strerror or "it cannot be read")
         for problem in damage:
@@ -94,15 +97,23 @@ def _values(scanner: Scanner) -> Iterator[Entry]:
 
 
 def _unzip(file: io.BufferedReader, damage: list[str]) -> Iterator[bytes]:
-    """Yield all that can be read, so that the records before any damage go in."""
+    """Yield what comes before a cut. Other damage shows only at the end, so a file is read through first."""
     stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+    is_checking = stream is not file and file.seekable() and not file.tell()
     try:
+        if is_checking:
+            with suppress(EOFError):
+                stream.seek(0, os.SEEK_END)
+            stream.seek(0)
+            is_checking = False
         yield stream.read(4)  # which tell the encoding
         yield from iter(partial(stream.read1, _CHUNK), b"")
     except EOFError:
         damage.append("the gzip data is cut short, so records are missing")
     except (gzip.BadGzipFile, zlib.error):
-        damage.append("the gzip data is damaged, so records may be missing or altered")
+        damage.append(
+            f"the gzip data is damaged, so {'none of it was imported' if is_checking else 'records may differ'}"
+        )
 
 
 def _decode(chunks: Iterator[bytes], encoding: str | None) -> Iterator[str]:

@@ -110,14 +110,19 @@ def _entry(name: str, messages: _Session, states: _Session, limit: int) -> Entry
         if len(states.rows) > 1:
             raise InvalidError(f"--state-query gave {len(states.rows)} rows for it")
         rows = list(map(_columns, messages.rows))
-        positions = [repr(row.take("position")) for row in rows]
-        if "None" in positions or len(set(positions)) < len(positions):
-            raise InvalidError("a position is null or repeated, so the order of its messages is unknown")
+        _check_order([row.take("position") for row in rows])
         times = [row.get("createdat") for row in rows]
         record = (_columns(states.rows[0]).rest() if states.rows else {}) | {"messages": list(map(_message, rows))}
     except InvalidError as error:
         return Entry(place, problem=str(error))
     return Entry(place, record, size, id=id, message_times=times)
+
+
+def _check_order(positions: list[Any]) -> None:
+    if None in positions or len(set(map(repr, positions))) < len(positions):
+        raise InvalidError("a position is null or repeated, so the order of its messages is unknown")
+    if all(isinstance(text, str) and text.isdecimal() for text in positions) and len(set(map(len, positions))) > 1:
+        raise InvalidError("its positions are numbers as text, where 10 comes before 2; cast them with ::bigint")
 
 
 def _columns(row: str) -> Fields:

@@ -12,7 +12,8 @@ _PARTS = {"state", "slots"}
 _TEXT = {"content", "text", "parts", "message", "value"}
 _OF_AN_ITEM = {"content", "data", "callid", "summary"}  # beside a `type`, in LangChain and OpenAI's Responses
 _SPEAKER = {"role", "sender", "speaker", "author", "from"}
-_SESSION = ("sessionid", "conversationid", "threadid", "chatid")
+_SESSION = ("session", "sessionid", "conversationid", "threadid", "chatid")
+_PATIENCE = 1 << 20
 _FIX = "give --bare-lists if it is the messages of one context"
 
 
@@ -22,11 +23,13 @@ def gather(items: Iterator[Entry], place: str, limit: int, *, is_array: bool, is
     `is_bare` says that they are messages, whatever they look like.
     """
     held: list[Entry] = []
-    size = 0
+    size = strangers = 0
     for item in items:
         held.append(item)
         size += item.size + len(item.problem or "")
-        if not (is_bare and is_array) and _is_record(item.data):
+        strangers += not _is_message(item.data)
+        is_hopeless = strangers == len(held) and size > _PATIENCE  # as a list of messages
+        if not (is_bare and is_array) and (is_hopeless or _is_record(item.data)):
             yield from held
             held.clear()
             yield from items

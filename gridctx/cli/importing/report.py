@@ -64,7 +64,7 @@ class Report:
             self.note(f"Fields kept under state[{LEFTOVERS!r}]: {', '.join(names[:_MOST_FIELDS])}{more}")
         if self.counts["deleted"]:
             self.note("Contexts that were deleted here stay deleted; --revive brings them back")
-        print(self._count() + " (a dry run: nothing was written)" * self._dry_run, flush=True)
+        print(self._count() + " (a dry run: nothing was imported)" * self._dry_run, flush=True)
 
     def _count(self) -> str:
         return ", ".join(f"{self.counts[name]} {name}" for name in _OUTCOMES if self.counts[name]) or "0 created"

@@ -7,8 +7,10 @@ broken one, and does not just continue it.
 
 import codecs
 import json
+import math
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 from gridctx.cli.importing.entries import Entry, too_large
@@ -21,6 +23,7 @@ _AHEAD = 1 << 16
 _LONGEST_TOKEN = 16  # an error this close to the end of the text may be only a token cut in two
 _GAP = re.compile(r"[\s,\ufeff]*")  # files that were joined have a byte order mark each
 _LONGEST_INDENT = 256
+_FLOAT_DIGITS = 17
 
 codecs.register_error(MARK_BAD_BYTES, lambda error: (_MARK, error.end))
 
@@ -32,6 +35,13 @@ def parse(text: str, place: str) -> Entry:
         return Entry(place, problem="it is empty")
     entry = scanner.value()
     return Entry(place, problem="more text follows its JSON") if scanner.peek() and not entry.problem else entry
+
+
+def _number(text: str) -> float | Decimal:
+    """No float is written with more digits, or is that large, and to make one of it would change the number."""
+    number = float(text)
+    is_long = len(text) > _FLOAT_DIGITS and len(re.sub(r"[eE].*|[.-]", "", text).strip("0")) > _FLOAT_DIGITS
+    return Decimal(text) if is_long or math.isinf(number) else number
 
 
 class Scanner:
@@ -46,7 +56,7 @@ class Scanner:
         self._column = 0
         self._has_ended = False
         self._repeated: str | None = None
-        self._decoder = json.JSONDecoder(object_pairs_hook=self._object)
+        self._decoder = json.JSONDecoder(object_pairs_hook=self._object, parse_float=_number)
 
     @property
     def place(self) -> str:
@@ -105,7 +115,7 @@ class Scanner:
                     raise ValueError(self._describe(error)) from None
             except RecursionError:
                 raise ValueError("it is nested too deep") from None
-            except ValueError:
+            except (ValueError, ArithmeticError):
                 raise ValueError("it has a number with too many digits") from None
             if (held := len(self._text) - self._at) > self._limit + _LONGEST_TOKEN:
                 raise ValueError(too_large(self._limit))
