@@ -19,6 +19,8 @@ from gridctx.errors import (
 )
 from gridctx.history import Change, Commit, Summary
 from gridctx.lazy import submodules
+from gridctx.operations.health import Health, TierHealth
+from gridctx.operations.inspecting import Inspection, Rescue
 from gridctx.settings import Options
 from gridctx.store import Store, connect
 from gridctx.sync import SyncContext, SyncStore, connect_sync
@@ -32,15 +34,19 @@ __all__ = [
     "Context",
     "CorruptError",
     "GridctxError",
+    "Health",
+    "Inspection",
     "InvalidError",
     "LockedError",
     "NotFoundError",
     "Options",
     "OutcomeUnknownError",
+    "Rescue",
     "Store",
     "Summary",
     "SyncContext",
     "SyncStore",
+    "TierHealth",
     "TooLargeError",
     "UnavailableError",
     "connect",

@@ -1,4 +1,4 @@
-"""The calls that span contexts, or remove them: listing, evicting, deleting and erasing."""
+"""The calls that span contexts, or remove them: listing, evicting and deleting."""
 
 import asyncio
 import re
@@ -6,13 +6,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 
 from gridctx.backends.interfaces import Row
 from gridctx.chain.head import Head
-from gridctx.chain.keys import describe, is_context_key, make_key, split_key
+from gridctx.chain.keys import describe, first_key_within, is_key_within, last_key_of, make_key, split_key
 from gridctx.chain.tips import Place
 from gridctx.errors import ConflictError, CorruptError, InvalidError, OutcomeUnknownError, UnavailableError
 from gridctx.history import Summary, summarise
 from gridctx.turns.replica import Replica
 from gridctx.upkeep.remover import Deletion
-from gridctx.upkeep.scan import scan_heads
 
 _PAGE = 100
 _AT_ONCE = 32
@@ -22,29 +21,36 @@ _CURSOR = re.compile(r"(-?[0-9]{1,18})-((?:[0-9a-f]{2})+)")
 async def list_contexts(
     replica: Replica, namespace: str, owner: str | None, cursor: str | None, limit: int | None
 ) -> AsyncIterator[Summary]:
-    if limit == 0:
-        return
     after = None if cursor is None else _read_cursor(namespace, cursor)
-    listed = 0
-    async for row in _rows(replica, namespace, owner, after, min(limit or _PAGE, _PAGE)):
-        if row.due_at is not None and row.due_at <= replica.runtime.now():
-            continue
-        try:
-            head = Head.decode(row.data)
-        except CorruptError as error:
-            raise CorruptError(f"{describe(row.key)}: {error}") from None
-        yield summarise(row.key, head)
-        listed += 1
-        if listed == limit:
+    while limit != 0:  # again, for as many as had expired
+        asked, read = limit, 0
+        async for row in rows(replica, namespace, owner, after, limit):
+            try:
+                head = Head.decode(row.data)
+            except CorruptError as error:
+                raise CorruptError(f"{describe(row.key)}: {error}") from None
+            after, read = (head.updated_at, row.key), read + 1
+            if not head.is_doomed(replica.runtime.now()):
+                yield summarise(row.key, head)
+                limit = limit and limit - 1
+        if read != asked:
             return
 
 
-async def delete(replica: Replica, key: str, owner: str | None, expect: Place | None = None) -> bool:
+async def delete(
+    replica: Replica,
+    key: str,
+    owner: str | None,
+    expect: Place | None = None,
+    only_if: Callable[[Head], bool] | None = None,
+) -> bool:
     is_damaged = has_moved = False
 
     def applies_to(head: Head) -> bool:
         nonlocal has_moved
-        if head.is_foreign_to(owner):
+        if only_if:
+            return only_if(head)
+        if replica.tiers.turns_away(head, owner):
             return False
         is_expected = expect is None or expect.matches(head.generation, head.version, head.tip)
         has_moved = not is_expected and head.version > 0
@@ -76,24 +82,28 @@ async def delete(replica: Replica, key: str, owner: str | None, expect: Place | 
 
 async def evict(replica: Replica, key: str, owner: str | None) -> bool:
     async def attempt() -> bool:
-        if owner is not None and (await replica.loader.read(key)).head.is_foreign_to(owner):
+        if owner is not None and replica.tiers.turns_away((await replica.loader.read(key)).head, owner):
             return True  # as for any context that does not exist
         return await replica.remover.evict(key)
 
     return await replica.patiently(key, attempt)
 
 
-async def erase(replica: Replica, namespace: str, owner: str) -> int:
-    """Look in the grid first and in the archive second, so that a context on its way there is in one of them."""
-    keys = dict.fromkeys(key for key in replica.flusher.keys_of(owner) if split_key(key)[0] == namespace)
-    async for heads in scan_heads(replica.tiers, lambda key: is_context_key(key) and split_key(key)[0] == namespace):
-        keys |= {key: None for key, head in heads.items() if isinstance(head, Head) and head.owner == owner}
-    keys |= {row.key: None async for row in _rows(replica, namespace, owner, None, _PAGE)}
-    return await count_true(keys, lambda key: delete(replica, key, owner))
+async def namespaces(replica: Replica, own: str) -> list[str]:
+    """Return `own` and those inside it, if the archive has a row of theirs. It takes one question for each."""
+    tiers, found, after = replica.tiers, [], first_key_within(own)
+
+    def next_key() -> Awaitable[list[str]]:
+        return tiers.ask_archive(tiers.archive.list_keys(after, 1))
+
+    while (keys := await replica.patiently(None, next_key)) and is_key_within(own, keys[0]):
+        found.append(split_key(keys[0])[0])
+        after = last_key_of(found[-1])
+    return found
 
 
-async def count_true(keys: Iterable[str], call: Callable[[str], Awaitable[bool]]) -> int:
-    """Make a call for each key, several at a time. After a failure, start no more and raise it."""
+async def count(keys: Iterable[str], call: Callable[[str], Awaitable[int]], at_once: int = _AT_ONCE) -> int:
+    """Add up a call for each key, several at a time. After a failure, start no more and raise it."""
     remaining = iter(keys)
     errors: list[Exception] = []
 
@@ -106,25 +116,27 @@ async def count_true(keys: Iterable[str], call: Callable[[str], Awaitable[bool]]
                 errors.append(error)
         return total
 
-    totals = await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
+    totals = await asyncio.gather(*(work() for _ in range(at_once)))
     if errors:
         raise errors[0]
     return sum(totals)
 
 
-async def _rows(
-    replica: Replica, namespace: str, owner: str | None, after: tuple[int, str] | None, size: int
+async def rows(
+    replica: Replica, namespace: str, owner: str | None, after: tuple[int, str] | None, limit: int | None = None
 ) -> AsyncIterator[Row]:
+    """Yield the archive's rows of contexts, last updated first."""
+
     def page() -> Awaitable[list[Row]]:
         return replica.tiers.ask_archive(replica.tiers.archive.list_heads(namespace, owner, after, size))
 
-    while True:
-        rows = await replica.patiently(None, page)
-        for row in rows:
+    while size := _PAGE if limit is None else min(limit, _PAGE):
+        found = await replica.patiently(None, page)
+        for row in found:
             yield row
-        if len(rows) < size:
+        if len(found) < size:
             return
-        after = rows[-1].updated_at or 0, rows[-1].key
+        after, limit = (found[-1].updated_at or 0, found[-1].key), limit and limit - size
 
 
 def _read_cursor(namespace: str, cursor: object) -> tuple[int, str]:

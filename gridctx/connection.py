@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from prometheus_client import CollectorRegistry
 
 from gridctx.backends.addresses import tiers
+from gridctx.backends.encrypted import EncryptedArchive, EncryptedGrid
 from gridctx.errors import GridctxError, InvalidError, UnavailableError
 from gridctx.loop_thread import LoopThread
 from gridctx.metrics import metrics_for
@@ -120,7 +121,10 @@ class Connection:
 
     async def _start(self, loop: asyncio.AbstractEventLoop) -> Replica:
         watch_over(self, handles_sigterm=self.settings.handle_sigterm)  # a worker may have reset the handler
-        replica = Replica(Tiers(*self._make_tiers(), self.settings, self._metrics, self.runtime))
+        grid, archive = self._make_tiers()
+        if keys := self.settings.encryption_keys:
+            grid, archive = EncryptedGrid(grid, keys), EncryptedArchive(archive, keys)
+        replica = Replica(Tiers(grid, archive, self.settings, self._metrics, self.runtime))
         if self._old_store:
             replica.fetch_with(Fetcher(self._old_store, replica).fetch)
         await replica.open()

@@ -42,6 +42,7 @@ class Metrics:
         self.discarded_turns = counter("discarded_turns", "Turns that ended in an error, and were not saved.")
         self.evictions = counter("evictions", "Contexts evicted from the grid.")
         self.fetched = counter("fetched", "Contexts that on_miss has brought from the old store.")
+        self.foreign_accesses = counter("foreign_accesses", "Attempts on a context that is someone else's.")
         self.upkeep_failures = counter("upkeep_failures", "Flushes and janitor tasks that failed.")
 
         self.context_size = histogram("context_size_bytes", "Encoded size of a context after a commit.", _BYTES)

@@ -2,11 +2,15 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
 from gridctx.chain.callers import Caller
+from gridctx.chain.keyring import Keyring
 from gridctx.chain.keys import check_name
+from gridctx.chain.retention import Keep
 from gridctx.chain.tips import Place, parse_place
 from gridctx.errors import InvalidError
 
@@ -15,6 +19,8 @@ OnConflict = Literal["merge", "fail", "overwrite"]
 OnError = Literal["discard", "save"]
 
 _LONGEST = 100 * 365 * 86400
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,12})?) ?([smhd])")
 
 
 class Settings(NamedTuple):
@@ -39,9 +45,13 @@ class Settings(NamedTuple):
     max_unflushed_bytes: int = 512 << 20
     handle_sigterm: bool = True
     janitor: bool = True
+    ttl: float | None = None
+    keep_history: Keep | None = None
+    encryption_keys: Keyring | None = None
 
 
 _SWITCHES = {"true": True, "1": True, "false": False, "0": False}
+_READERS: dict[str, Any] = {"ttl": float, "keep_history": int, "encryption_keys": str}
 _MAY_BE_ZERO = {"lock_wait", "repeat_wait", "local_entries", "local_bytes"}
 _HIGHEST = {"max_context_bytes": 1 << 30, "max_head_bytes": 4 << 20}
 
@@ -56,7 +66,7 @@ def read_settings(keywords: Mapping[str, Any]) -> Settings:
             values[name] = _check_setting(name, keywords[name], name)
         elif text := os.environ.get(variable):
             try:
-                value = _SWITCHES[text.lower()] if type(default) is bool else type(default)(text)
+                value = _SWITCHES[text.lower()] if type(default) is bool else _READERS.get(name, type(default))(text)
             except (KeyError, ValueError):
                 value = text
             values[name] = _check_setting(name, value, variable)
@@ -67,6 +77,14 @@ def read_settings(keywords: Mapping[str, Any]) -> Settings:
 
 
 def _check_setting(name: str, value: Any, source: str) -> Any:
+    if value is None and Settings._field_defaults[name] is None:
+        return None
+    if name == "encryption_keys":
+        return Keyring(value, source)
+    if name == "keep_history":
+        return _keep(value, source)
+    if name == "ttl":
+        return read_seconds(read_duration(value) or value, source, zero=False)
     if name == "durability":
         return _one_of(value, Durability, source)
     if type(Settings._field_defaults[name]) is bool:
@@ -76,12 +94,30 @@ def _check_setting(name: str, value: Any, source: str) -> Any:
     if name == "service":
         return value if value == "" else check_name(value, source)
     if type(Settings._field_defaults[name]) is float:
-        return _seconds(value, source, zero=name in _MAY_BE_ZERO)
+        return read_seconds(value, source, zero=name in _MAY_BE_ZERO)
     lowest, highest = int(name not in _MAY_BE_ZERO), _HIGHEST.get(name, 1 << 60)
     if type(value) is not int or not lowest <= value <= highest:
         bounds = f"from {lowest} to {highest}" if name in _HIGHEST else f"{lowest} or more"
         raise InvalidError(f"{source} must be a whole number, {bounds}")
     return value
+
+
+def _keep(value: Any, source: str) -> Keep:
+    if value in ("all", math.inf):
+        return Keep()
+    if type(value) is int and 0 <= value < 1 << 40:
+        return Keep(commits=value)
+    if (age := read_duration(value)) and 0 < age <= _LONGEST:
+        return Keep(age=int(age * 1_000_000))
+    raise InvalidError(f'{source} must be a number of commits, an age such as "30d" or a timedelta, or "all"')
+
+
+def read_duration(value: object) -> float | None:
+    """Return the seconds in a timedelta, or in text such as `90s`, `15m`, `12h` or `30d`."""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    match = _DURATION.fullmatch(value.strip()) if isinstance(value, str) else None
+    return float(match[1]) * _UNITS[match[2]] if match else None
 
 
 class Options(TypedDict, total=False):
@@ -141,7 +177,7 @@ def _check_option(name: str, value: Any) -> Any:
         case "key", _:
             return check_name(value, name)
         case "ttl" | "lock_wait", _:
-            return _seconds(value, name, zero=name == "lock_wait")
+            return read_seconds(value, name, zero=name == "lock_wait")
     choices = {"on_conflict": OnConflict, "on_error": OnError, "durability": Durability}
     return _one_of(value, choices[name], name)
 
@@ -158,7 +194,7 @@ def _one_of(value: Any, choices: Any, name: str) -> Any:
     return value
 
 
-def _seconds(value: Any, name: str, *, zero: bool) -> float:
+def read_seconds(value: Any, name: str, *, zero: bool) -> float:
     if type(value) not in (int, float) or not 0 <= value <= _LONGEST or not (value or zero):
         raise InvalidError(f"{name} must be a number of seconds, {'from' if zero else 'over'} 0, up to 100 years")
     return float(value)

@@ -1,22 +1,26 @@
 """The store: every call that an application makes."""
 
-import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from datetime import datetime
 from functools import reduce
+from inspect import isawaitable
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar, Unpack, overload
 
 from prometheus_client import CollectorRegistry
 
 from gridctx import catalogue
-from gridctx.chain.keys import check_name, inner_namespace, make_key
+from gridctx.chain.keys import check_name, describe, inner_namespace, make_key, names_within
 from gridctx.chain.tips import Place, parse_place
 from gridctx.connection import Connection
 from gridctx.context import Context, make_current
-from gridctx.errors import GridctxError, InvalidError
-from gridctx.history import Commit, Summary, describe_commit, summarise
-from gridctx.settings import Options, TurnOptions, read_options
+from gridctx.errors import ConflictError, GridctxError, InvalidError, TooLargeError
+from gridctx.history import Commit, Summary, describe_commit, summarise, to_microseconds
+from gridctx.operations import erasing, inspecting, rewriting, warming
+from gridctx.operations.health import Health, health
+from gridctx.operations.inspecting import Inspection
+from gridctx.settings import Options, TurnOptions, read_options, read_seconds
 from gridctx.transfer.chains import build_chain
 from gridctx.transfer.exporting import export
 from gridctx.transfer.restoring import Restored, restore
@@ -34,6 +38,9 @@ if TYPE_CHECKING:
     from gridctx.sync import SyncStore
 
 T = TypeVar("T")
+Namespaces = Literal["all"] | Iterable[str | Sequence[str]]
+
+_LONGEST_HOLD = 7 * 86400
 
 
 def connect(
@@ -137,7 +144,7 @@ class Store:
 
         async def run() -> Any:
             result = fn(context)
-            return await result if inspect.isawaitable(result) else result
+            return await result if isawaitable(result) else result
 
         make_current(context := Context(turn))
         try:
@@ -160,6 +167,24 @@ class Store:
         owners_view = Store(self._connection, self._namespace, source.head.owner)
         turn = await owners_view._begin(new_id, self._options(options | {"create": "only"}), reads=False)
         await turn.finish(Draft(diff(EMPTY, source.state.document)))
+        if not turn.finished_before and await (await self._reads(id)).has_changed_its_past(source.head):
+            await owners_view.delete(new_id)  # or it would keep what an erase or a redaction has just removed
+            raise ConflictError(f"{describe(source.key)} was deleted or redacted while it was forked")
+        return summarise(turn.key, turn.head)
+
+    async def revert(self, id: str, *, to: int | str, **options: Unpack[Options]) -> Summary:
+        """Make the parts what they were at a version or tip, by one new commit. The history keeps what is undone."""
+        place, reads = parse_place(to, "to"), await self._reads(id)
+        turn = await self._begin(id, self._options(options | {"create": False}))
+        try:
+            target = await reads.view(place)
+            if target is None or target.head.generation != turn.head.generation:
+                raise absent(turn.key)
+        except BaseException as error:
+            await turn.abandon(error, may_save=False)
+            raise
+        document = target.state.document
+        await turn.finish(Draft(diff(turn.state.document, document), turn.state, document))
         return summarise(turn.key, turn.head)
 
     async def export(
@@ -173,7 +198,7 @@ class Store:
 
         With `on_error`, a context that is damaged or absent is reported to it, and the others go on.
         """
-        keys = None if ids is None else [make_key(self._namespace, id) for id in _several(ids, "export")]
+        keys = None if ids is None else self._keys(ids, "export")
         replica = await self._connection.replica()
         async for record in export(replica, self._namespace, self._owner, keys, history, on_error):
             yield record
@@ -203,12 +228,48 @@ class Store:
         key, place = make_key(self._namespace, id), _place(expect, "expect")
         return await catalogue.delete(await self._connection.replica(), key, self._owner, place)
 
-    async def erase(self, *, owner: str) -> int:
-        """Delete all of one owner's contexts in this namespace, and return how many there were."""
-        owner = check_name(owner, "an owner")
+    async def erase(
+        self, *, owner: str | None = None, before: datetime | None = None, namespaces: Namespaces | None = None
+    ) -> int:
+        """Delete the contexts of `owner`, or those last changed `before` a time, or those that are both. Count them.
+
+        It covers this namespace; or, with `namespaces`, the named ones inside it, or `"all"` and this one.
+        """
+        if owner is None and before is None:
+            raise InvalidError("erase needs an owner, or a time as `before`")
+        if before is not None and (not isinstance(before, datetime) or before.utcoffset() is None):
+            raise InvalidError("before must be a datetime with a time zone")
+        owner = self._owner if owner is None else check_name(owner, "an owner")
+        named = erasing.read_namespaces(self._namespace, namespaces)
+        time = None if before is None else to_microseconds(before)
         if self._owner not in (None, owner):
             return 0
-        return await catalogue.erase(await self._connection.replica(), self._namespace, owner)
+        return await erasing.erase(await self._connection.replica(), self._namespace, named, owner, time)
+
+    async def redact(self, id: str, text: str) -> int:
+        """Mask a text in a context's present value and in all its history. Return how many commits held it."""
+        return await rewriting.redact(
+            await self._connection.replica(), make_key(self._namespace, id), self._owner, text
+        )
+
+    async def trim(self, ids: Iterable[str] | None = None) -> int:
+        """Apply `keep_history` now, and return how many commits went. No `ids` means all, as in `export`."""
+        self._refuse_owner("trim")
+        keys = None if ids is None else self._keys(ids, "trim")
+        return await rewriting.trim(await self._connection.replica(), self._namespace, keys)
+
+    async def rekey(self) -> int:
+        """Encrypt every context with the first of `encryption_keys`, in inner namespaces too. Return how many."""
+        self._refuse_owner("rekey")
+        return await rewriting.rekey(await self._connection.replica(), self._namespace)
+
+    async def inspect(self, id: str) -> Inspection:
+        """Say what has become of an id, in each tier. It changes nothing, and reports damage instead of raising."""
+        return await inspecting.inspect(await self._connection.replica(), make_key(self._namespace, id), self._owner)
+
+    async def health(self) -> Health:
+        """Try both tiers, for two seconds at most. It never raises."""
+        return await health(self._connection)
 
     async def flush(self) -> None:
         """Return once the archive has every commit that this replica has acknowledged."""
@@ -218,13 +279,42 @@ class Store:
         """Flush a context and take it out of the grid. Return False if it stays, being locked or written to."""
         return await catalogue.evict(await self._connection.replica(), make_key(self._namespace, id), self._owner)
 
-    async def prewarm(self, ids: Iterable[str]) -> int:
-        """Load contexts into the grid and the local tier, and return how many of them exist."""
+    async def prewarm(
+        self,
+        ids: Iterable[str] | None = None,
+        *,
+        owners: Iterable[str] | None = None,
+        limit: int = 1000,
+        rate: float = 500,
+        hold: float = 0,
+    ) -> int:
+        """Load contexts, at most `rate` a second, and keep them in the grid for `hold` seconds. Count those that exist.
 
-        async def load(id: str) -> bool:
-            return await self.get(id) is not None
+        With no `ids`, it takes the `limit` that are likeliest to be used again: anyone's, or those of `owners`.
+        """
+        _check_count(limit, "limit")
+        if type(rate) not in (int, float) or not rate > 0:
+            raise InvalidError("rate must be a number of contexts a second, over 0")
+        if read_seconds(hold, "hold", zero=True) > _LONGEST_HOLD:
+            raise TooLargeError(f"hold can be {_LONGEST_HOLD} seconds, which is a week")
+        if ids is not None and owners is not None:
+            raise InvalidError("prewarm takes ids or owners, not both")
+        replica = await self._connection.replica()
+        if ids is None:
+            named = [self._owner] if owners is None else _several(owners, "prewarm", "an owner")
+            allowed = [owner for owner in named if self._owner in (None, owner)]
+            keys: Iterable[str] = await warming.choose(replica, self._namespace, allowed, limit)
+        else:
+            keys = self._keys(ids, "prewarm")
+        return await warming.warm(replica, keys, self._owner, rate, hold)
 
-        return await catalogue.count_true(_several(ids, "prewarm"), load)
+    async def namespaces(self) -> Sequence[tuple[str, ...]]:
+        """Return the names that lead to each namespace with contexts, where `()` is this one. It lags by a flush."""
+        replica, found = await self._connection.replica(), []
+        for namespace in sorted(await catalogue.namespaces(replica, self._namespace)):
+            if [row async for row in catalogue.rows(replica, namespace, self._owner, None, 1)]:
+                found.append(tuple(names_within(self._namespace, namespace)))
+        return found
 
     async def list(self, *, after: str | None = None, limit: int | None = None) -> AsyncIterator[Summary]:
         """Yield summaries, last updated first, going on from a summary's `cursor`. It lags by a flush."""
@@ -236,6 +326,13 @@ class Store:
 
     def _options(self, options: Mapping[str, Any]) -> TurnOptions:
         return read_options(options, self._connection.default_options)
+
+    def _keys(self, ids: Iterable[str], call: str) -> Sequence[str]:
+        return [make_key(self._namespace, id) for id in _several(ids, call, "a context's id")]
+
+    def _refuse_owner(self, call: str) -> None:
+        if self._owner is not None:
+            raise InvalidError(f"{call} works on everyone's contexts, so a view for one owner cannot call it")
 
     async def _reads(self, id: str) -> Reads:
         return Reads(await self._connection.replica(), make_key(self._namespace, id), self._owner)
@@ -280,10 +377,10 @@ def _place(value: int | str | None, argument: str) -> Place | None:
     return None if value is None else parse_place(value, argument)
 
 
-def _several(ids: Iterable[str], call: str) -> Iterable[str]:
-    if isinstance(ids, str):
-        raise InvalidError(f"{call} takes several ids, such as a list, not one")
-    return dict.fromkeys(check_name(id, "a context's id") for id in ids)
+def _several(names: Iterable[str], call: str, what: str) -> Iterable[str]:
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        raise InvalidError(f"{call} takes several, such as a list, not just {what}")
+    return dict.fromkeys(check_name(name, what) for name in names)
 
 
 def _check_count(value: object, argument: str) -> None:

@@ -1,11 +1,12 @@
 """The same store without `await`. Calls from any thread run on one event loop in a thread of its own."""
 
-import inspect
 import threading
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
+from datetime import datetime
 from functools import partial
-from typing import Any, Self, TypeVar, Unpack
+from inspect import iscoroutine
+from typing import Any, Self, TypeVar, Unpack, cast
 
 from prometheus_client import CollectorRegistry
 
@@ -13,8 +14,10 @@ from gridctx.context import Context, ContextData, make_current
 from gridctx.errors import GridctxError, InvalidError
 from gridctx.history import Commit, Summary
 from gridctx.loop_thread import Caller, LoopThread
+from gridctx.operations.health import Health
+from gridctx.operations.inspecting import Inspection
 from gridctx.settings import Durability, OnConflict, Options
-from gridctx.store import Store, connect
+from gridctx.store import Namespaces, Store, connect
 from gridctx.transfer.restoring import Restored
 
 T = TypeVar("T")
@@ -56,15 +59,15 @@ class SyncContext(ContextData):
 def _run_plain(fn: Callable[[SyncContext], T], context: SyncContext) -> T:
     make_current(context)
     result = fn(context)
-    if inspect.iscoroutine(result):
+    if iscoroutine(result):
         result.close()
         raise InvalidError("without `await`, update takes a plain function, not an async one")
     return result
 
 
-def _listed(ids: Iterable[str]) -> Iterable[str]:
+def _listed(items: T) -> T:
     """A generator has to run in the caller's thread."""
-    return ids if isinstance(ids, str) else tuple(ids)
+    return items if isinstance(items, str) or not isinstance(items, Iterable) else cast(T, tuple(items))
 
 
 class SyncStore:
@@ -150,6 +153,9 @@ class SyncStore:
     def fork(self, id: str, new_id: str, *, at: int | str | None = None, **options: Unpack[Options]) -> Summary:
         return self._run(lambda: self._store.fork(id, new_id, at=at, **options))
 
+    def revert(self, id: str, *, to: int | str, **options: Unpack[Options]) -> Summary:
+        return self._run(lambda: self._store.revert(id, to=to, **options))
+
     def export(
         self,
         ids: Iterable[str] | None = None,
@@ -158,9 +164,7 @@ class SyncStore:
         on_error: Callable[[GridctxError], object] | None = None,
     ) -> Iterator[dict[str, Any]]:
         """`on_error` runs in the store's thread, so it must not use the store."""
-        return self._iterate(
-            self._store.export(None if ids is None else _listed(ids), history=history, on_error=on_error)
-        )
+        return self._iterate(self._store.export(_listed(ids), history=history, on_error=on_error))
 
     def restore(self, record: Any, *, revive: bool = False, dry_run: bool = False) -> Restored:
         return self._run(lambda: self._store.restore(record, revive=revive, dry_run=dry_run))
@@ -171,8 +175,26 @@ class SyncStore:
     def delete(self, id: str, *, expect: int | str | None = None) -> bool:
         return self._run(lambda: self._store.delete(id, expect=expect))
 
-    def erase(self, *, owner: str) -> int:
-        return self._run(lambda: self._store.erase(owner=owner))
+    def erase(
+        self, *, owner: str | None = None, before: datetime | None = None, namespaces: Namespaces | None = None
+    ) -> int:
+        listed = _listed(namespaces)
+        return self._run(lambda: self._store.erase(owner=owner, before=before, namespaces=listed))
+
+    def redact(self, id: str, text: str) -> int:
+        return self._run(lambda: self._store.redact(id, text))
+
+    def trim(self, ids: Iterable[str] | None = None) -> int:
+        return self._run(partial(self._store.trim, _listed(ids)))
+
+    def rekey(self) -> int:
+        return self._run(self._store.rekey)
+
+    def inspect(self, id: str) -> Inspection:
+        return self._run(lambda: self._store.inspect(id))
+
+    def health(self) -> Health:
+        return self._run(self._store.health)
 
     def flush(self) -> None:
         self._run(self._store.flush)
@@ -180,9 +202,20 @@ class SyncStore:
     def evict(self, id: str) -> bool:
         return self._run(lambda: self._store.evict(id))
 
-    def prewarm(self, ids: Iterable[str]) -> int:
-        listed = _listed(ids)
-        return self._run(lambda: self._store.prewarm(listed))
+    def prewarm(
+        self,
+        ids: Iterable[str] | None = None,
+        *,
+        owners: Iterable[str] | None = None,
+        limit: int = 1000,
+        rate: float = 500,
+        hold: float = 0,
+    ) -> int:
+        ids, owners = _listed(ids), _listed(owners)
+        return self._run(lambda: self._store.prewarm(ids, owners=owners, limit=limit, rate=rate, hold=hold))
+
+    def namespaces(self) -> Sequence[tuple[str, ...]]:
+        return self._run(self._store.namespaces)
 
     def list(self, *, after: str | None = None, limit: int | None = None) -> Iterator[Summary]:
         return self._iterate(self._store.list(after=after, limit=limit))

@@ -11,12 +11,12 @@ from prometheus_client import CollectorRegistry
 from gridctx import OutcomeUnknownError, Store, UnavailableError
 from gridctx.backends.interfaces import Archive, Grid
 from gridctx.backends.memory import MemoryArchive, MemoryGrid
-from gridctx.chain import record
 from gridctx.chain.head import Head
 from gridctx.chain.keys import make_key
 from gridctx.connection import Connection
 from gridctx.turns.runtime import Runtime
 from gridctx.upkeep.roster import ROSTER_KEY
+from tests.raw import decompressed
 
 EPOCH = 1_800_000_000
 NEVER = 1e6  # as an interval
@@ -239,11 +239,8 @@ class World:
 
     def everything_stored(self):
         """Return the decompressed content of every tier."""
-        heads = [data for key, data in self.grid.heads.items() if key != ROSTER_KEY]
-        heads += [row.data for row in self.archive.heads.values()]
-        records = [link.data for data in heads for link in Head.decode(data).links if isinstance(link.data, bytes)]
-        records += [*self.grid.blocks.values(), *self.archive.blocks.values()]
-        return b"".join(heads + [record.unwrap(record.Kind(data[2]), data) for data in records])
+        heads = [*self.grid.heads.values(), *(row.data for row in self.archive.heads.values())]
+        return decompressed(heads, self.grid.blocks) + decompressed([], self.archive.blocks)
 
     async def close(self):
         for node in self.nodes:

@@ -20,6 +20,8 @@ from typing import NamedTuple
 
 from gridctx.errors import CorruptError
 
+BLOCK_TTL = 600
+
 
 class Tier:
     """The life of a back end: opened once, used from one event loop, closed once."""
@@ -80,8 +82,8 @@ class Grid(Tier, ABC):
         """Return those of the named blocks that are cached."""
         return {}
 
-    async def put_blocks(self, key: str, blocks: Mapping[str, bytes]) -> None:
-        """Cache blocks, for ten minutes at most."""
+    async def put_blocks(self, key: str, blocks: Mapping[str, bytes], ttl: int = BLOCK_TTL) -> None:
+        """Cache blocks, for `ttl` seconds at most."""
 
     async def remove_blocks(self, key: str, names: Sequence[str]) -> None:
         """Remove blocks from the cache, if they are there."""

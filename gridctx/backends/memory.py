@@ -10,11 +10,9 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 
-from cachetools import TTLCache
+from cachetools import TLRUCache
 
-from gridctx.backends.interfaces import Archive, BlockId, Grid, Row
-
-BLOCK_TTL = 600
+from gridctx.backends.interfaces import BLOCK_TTL, Archive, BlockId, Grid, Row
 
 
 class MemoryGrid(Grid):
@@ -27,7 +25,8 @@ class MemoryGrid(Grid):
         self.address = address
         self.heads: dict[str, bytes] = {}
         self.deadlines: dict[str, float] = {}
-        self.blocks = TTLCache[BlockId, bytes](float("inf"), BLOCK_TTL, timer)
+        self._block_ttl = BLOCK_TTL  # of those being stored
+        self.blocks = TLRUCache[BlockId, bytes](float("inf"), lambda _, __, now: now + self._block_ttl, timer)
         self._timer = timer
         self._lock = threading.Lock()
 
@@ -74,9 +73,10 @@ class MemoryGrid(Grid):
         with self._lock, self.blocks.timer:
             return {name: data for name in names if (data := self.blocks.get(BlockId(key, name))) is not None}
 
-    async def put_blocks(self, key: str, blocks: Mapping[str, bytes]) -> None:
+    async def put_blocks(self, key: str, blocks: Mapping[str, bytes], ttl: int = BLOCK_TTL) -> None:
         await asyncio.sleep(0)
         with self._lock:
+            self._block_ttl = ttl
             self.blocks.update({BlockId(key, name): data for name, data in blocks.items()})
 
     async def remove_blocks(self, key: str, names: Sequence[str]) -> None:

@@ -2,6 +2,7 @@
 
 A name is `generation.revision.digest`, with the revision of the archive's head that first names the block.
 A large commit is stored before any head names it, so it has its time instead: `generation.tSECONDS.digest`.
+Once the context has been redacted `N` times, that is `tSECONDSrN`.
 """
 
 import re
@@ -10,7 +11,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from gridctx.chain import record
-from gridctx.chain.commit import Entry, next_tip
+from gridctx.chain.commit import ID_SIZE, Commit, Entry, next_tip
 from gridctx.errors import CorruptError
 from gridctx.values.codec import pack, unpack
 
@@ -23,7 +24,7 @@ LARGE_COMMIT_GRACE = 24 * 3600
 _LONGEST_NAME = 64
 _LARGEST_BODY = (1 << 32) - 1
 _GENERATION = re.compile(r"[0-9]{1,18}\.")
-_STAMP = re.compile(r"t?[0-9]{1,18}")
+_STAMP = re.compile(r"([0-9]{1,18})|t([0-9]{1,18})(?:r([0-9]{1,18}))?")
 
 
 class BlockRef(NamedTuple):
@@ -66,11 +67,12 @@ def commit_block(bodies: Sequence[bytes], generation: int, revision: int) -> Blo
     return make_block(record.Kind.BLOCK, pack(list(bodies)), generation, revision)
 
 
-def place(body: bytes, generation: int, now: int) -> bytes | Block:
+def place(body: bytes, generation: int, redactions: int, now: int) -> bytes | Block:
     """Return a commit as it goes into a head: its record, or a block to be stored first."""
     if len(body) < 16 * INLINE_LIMIT and len(stored := record.wrap(record.Kind.COMMIT, body)) <= INLINE_LIMIT:
         return stored
-    return make_block(record.Kind.BLOCK, pack([body]), generation, f"t{now // 1_000_000}")
+    stamp = f"t{now // 1_000_000}" + f"r{redactions}" * bool(redactions)
+    return make_block(record.Kind.BLOCK, pack([body]), generation, stamp)
 
 
 def read_bodies(block_body: bytes) -> list[bytes]:
@@ -89,10 +91,17 @@ def read_entries(block_body: bytes, version: int, tip: bytes) -> list[Entry]:
     return entries
 
 
-def is_abandoned(piece_name: str, generation: int, revision: int, now: int) -> bool:
+def trimmed_entries(ids: bytes, after: int, until: int) -> list[Entry]:
+    """Return stand-ins for trimmed commits, which have their ids and nothing else."""
+    nothing = Commit(b"", 0, "", 0, 0, [], {}).encode()
+    return [Entry(n + 1, b"", ids[n * ID_SIZE : (n + 1) * ID_SIZE] + nothing) for n in range(after, until)]
+
+
+def is_abandoned(piece_name: str, generation: int, revision: int, redactions: int, now: int) -> bool:
     """Say whether a piece that the archive's head does not name will never be named.
 
     Take care of a sealer or a writer that has stored a block but not yet the head that names it.
+    A large commit from before a redaction may hold the text, so its writer has to store it again.
     A name of a form that this version does not know is left until its generation is deleted.
     """
     if not _GENERATION.match(piece_name):
@@ -100,8 +109,8 @@ def is_abandoned(piece_name: str, generation: int, revision: int, now: int) -> b
     born_in, stamp, *_ = piece_name.split(".")
     if int(born_in) != generation:
         return int(born_in) < generation
-    if not _STAMP.fullmatch(stamp):
+    if not (parts := _STAMP.fullmatch(stamp)):
         return False
-    if stamp.startswith("t"):
-        return int(stamp[1:]) + LARGE_COMMIT_GRACE < now // 1_000_000
-    return int(stamp) <= revision
+    if parts[1]:
+        return int(parts[1]) <= revision
+    return int(parts[3] or 0) < redactions or int(parts[2]) + LARGE_COMMIT_GRACE < now // 1_000_000

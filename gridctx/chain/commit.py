@@ -33,10 +33,10 @@ _SHORT_PATH = 8  # with a longer one, a value that is not too deep by itself cou
 class Commit(NamedTuple):
     """`meta` has what few commits need.
 
-    `lock`: the token it was made under. `ttl`: the new lifetime, or None for none. `replaced`: the paths of
-    dicts that it swaps for others. `result`: what a repeat of its turn is told. `set_aside`: the operations
-    that a rescue could not apply. `draft`: a random mark, where several drafts may share the id. `segment`: its
-    place in a call chain. `trace`: a W3C trace id.
+    `lock`: the token it was made under. `ttl`: the new lifetime. `default_ttl`: one for a context that has none.
+    `replaced`: the paths of dicts that it swaps for others. `result`: what a repeat of its turn is told.
+    `set_aside`: the operations that a rescue could not apply. `draft`: a random mark, where several drafts may
+    share the id. `segment`: its place in a call chain. `trace`: a W3C trace id.
     """
 
     id: bytes
@@ -169,9 +169,9 @@ def _is_sound_meta(meta: dict[Any, Any]) -> bool:
             _read_path(steps)
     except (TypeError, ValueError):
         return False
-    ttl = meta.get("ttl")
     return (
         type(meta.get("lock", b"")) is type(meta.get("draft", b"")) is type(meta.get("trace", b"")) is bytes
         and type(meta.get("segment", "")) is str
-        and (ttl is None or is_count(ttl))
+        and is_count(meta.get("ttl", 0))
+        and is_count(meta.get("default_ttl", 0))
     )

@@ -9,7 +9,7 @@ for each link, and tuples are made without their classes' code.
 
 from functools import lru_cache
 from operator import countOf
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from gridctx.chain import record
 from gridctx.chain.block import INLINE_LIMIT, BlockRef, read_ref
@@ -18,6 +18,10 @@ from gridctx.chain.shapes import LIMIT, is_count, is_number
 from gridctx.errors import CorruptError
 from gridctx.values.codec import MAX_DEPTH, NewerFormatError, is_deeper, pack_tuples, unpack_tuples
 from gridctx.values.ops import message_growth
+
+FOREVER = LIMIT - 1
+"""The lifetime of a context that is to have none, whatever the default."""
+Ending = tuple[Literal["expired", "deleted"], int]
 
 _RESERVED = b"reserved"
 _only_bytes = frozenset({bytes}).issuperset
@@ -45,6 +49,19 @@ class Hold(NamedTuple):
 
     token: bytes
     until: int
+    holder: str
+
+
+class Past(NamedTuple):
+    """What has been done to a history. Like the list of blocks, it is the archive's, and the grid only copies it."""
+
+    edition: int = 0
+    """Raised by every rewrite."""
+    redactions: int = 0
+    origin: Span | None = None
+    """The snapshot at the oldest readable version. The first span then ends there, and holds only ids."""
+    trimmed_at: int = 0
+    kept_since: int = 0
 
 
 class Head(NamedTuple):
@@ -66,10 +83,12 @@ class Head(NamedTuple):
     fence: bytes = b""
     """The token and the tip of the newest locked commit. Not its id, which a rescue can move past another's."""
     meta: dict[str, Any] = {}  # noqa: RUF012  # never changed in place
+    past: Past = Past()
     # The rest is the grid's alone.
     lock: Hold | None = None
     used_at: int = 0
     deleting: bool = False
+    frozen_until: int = 0
 
     @property
     def links(self) -> list[Link]:
@@ -89,7 +108,20 @@ class Head(NamedTuple):
 
     @property
     def expires_at(self) -> int | None:
-        return None if self.ttl is None else self.updated_at + self.ttl
+        return None if self.ttl is None or self.ttl == FOREVER else self.updated_at + self.ttl
+
+    @property
+    def oldest(self) -> int:
+        """The oldest version that can be read."""
+        return self.past.origin.version if self.past.origin else 0
+
+    @property
+    def ended(self) -> Ending | None:
+        """How and when the last context under this key ended. A new one has it from the tombstone."""
+        match self.meta.get("ended"):
+            case ("expired" | "deleted" as cause, time) if is_count(time):
+                return cause, time
+        return None
 
     @property
     def unsealed_bytes(self) -> int:
@@ -107,6 +139,19 @@ class Head(NamedTuple):
     def is_doomed(self, now: int) -> bool:
         """Say whether it has expired or is being deleted. Then it takes no commits, and reads as absent."""
         return self.deleting or (self.ttl is not None and self.updated_at + self.ttl <= now)
+
+    def ending(self, now: int) -> Ending:
+        """Return what its tombstone is to say."""
+        if self.version and self.expires_at is not None and self.expires_at <= now:
+            return "expired", self.expires_at
+        return (not self.version and self.ended) or ("deleted", now)
+
+    def tombstone(self, now: int) -> "Head":
+        return Head(self.generation + 1, meta={"ended": self.ending(now)})
+
+    def is_frozen(self, now: int) -> bool:
+        """Say whether commits have to wait, while its history is rewritten."""
+        return self.frozen_until > now
 
     def is_locked(self, now: int) -> bool:
         return self.lock is not None and self.lock.until > now
@@ -135,36 +180,39 @@ class Head(NamedTuple):
         """Say whether the other's chain is known to be a prefix of this one."""
         if other.version == 0:
             return other.generation <= self.generation  # less, if a tombstone has been purged
-        return other.generation == self.generation and self.tip_at(other.version) == other.tip
+        is_same_chain = other.generation == self.generation and other.past.redactions <= self.past.redactions
+        return is_same_chain and self.tip_at(other.version) == other.tip
 
     def append(self, commit: Commit, body: bytes, data: bytes | BlockRef, owner: str | None) -> "Head":
         """Return the head with one more commit. The first gives the context its owner."""
-        generation, spans, snapshot, ids, tips, commits, has_owner, created, updated, ttl, messages, size = self[:-5]
-        fence, meta, lock, used_at, deleting = self[-5:]
+        generation, spans, snapshot, ids, tips, commits, has_owner, created, updated, ttl, messages, size = self[:12]
+        fence, meta, past, lock, used_at, deleting, frozen = self[12:]
         time, tip = commit.time, next_tip(self.tip, body)
         if commits or spans:
             owner = has_owner
         else:
             created = time
         if commit.meta:
-            ttl = commit.meta.get("ttl", ttl)
+            ttl = commit.meta.get("ttl", commit.meta.get("default_ttl") if ttl is None else ttl)
             fence = token + tip if (token := commit.meta.get("lock")) else fence
         messages += message_growth(commit.ops)
         size, updated, used_at = max(size + commit.growth, 0), max(updated, time), max(used_at, time)
         chain = generation, spans, snapshot, ids + commit.id, tips + tip, (*commits, data)
         return tuple.__new__(
-            Head, (*chain, owner, created, updated, ttl, messages, size, fence, meta, lock, used_at, deleting)
+            Head,
+            (*chain, owner, created, updated, ttl, messages, size, fence, meta, past, lock, used_at, deleting, frozen),
         )
 
     def with_blocks_of(self, archived: "Head") -> "Head":
-        """Return the head with the archive's list of blocks, if that seals more of this same chain."""
+        """Return the head with the archive's list of blocks, if that is a later one of this same chain."""
         if (
-            archived.generation != self.generation
-            or archived.sealed <= self.sealed
-            or self.tip_at(archived.sealed) != archived.spans[-1].tip
+            (archived.sealed, archived.past.edition) <= (self.sealed, self.past.edition)
+            or (archived.generation, archived.past.redactions) != (self.generation, self.past.redactions)
+            or self.tip_at(archived.sealed) != archived.tip_at(archived.sealed)
         ):
             return self
-        return self.sealed_as(archived.spans, archived.snapshot)
+        head = self.sealed_as(archived.spans, archived.snapshot) if archived.spans else self
+        return head if head.past == archived.past else head._replace(past=archived.past)
 
     def sealed_as(self, spans: tuple[Span, ...], snapshot: Span | None) -> "Head":
         """Return the head with other blocks, and without the links that they hold."""
@@ -173,14 +221,13 @@ class Head(NamedTuple):
         return self._replace(spans=spans, snapshot=snapshot, ids=ids, tips=tips, commits=self.commits[held:])
 
     def for_archive(self) -> "Head":
-        return self.with_use(None, 0, deleting=False)
+        return tuple.__new__(Head, (*self[:-4], None, 0, False, 0))
 
-    def with_use(self, lock: Hold | None, used_at: int, *, deleting: bool | None = None) -> "Head":
-        """Return the head with other values in the fields that are the grid's alone."""
-        return tuple.__new__(Head, (*self[:-3], lock, used_at, self.deleting if deleting is None else deleting))
+    def with_use(self, lock: Hold | None, used_at: int) -> "Head":
+        return tuple.__new__(Head, (*self[:-4], lock, used_at, self.deleting, self.frozen_until))
 
     def piece_names(self) -> set[str]:
-        refs = [span.ref for span in (*self.spans, self.snapshot) if span]
+        refs = [span.ref for span in (*self.spans, self.snapshot, self.past.origin) if span]
         refs += [data for data in self.commits if isinstance(data, BlockRef)]
         return {name for ref in refs for name in ref.piece_names()}
 
@@ -207,8 +254,8 @@ def _read_head(fields: Any) -> Head:
         raise ValueError
     if len(fields) > 1 + len(Head._fields):  # to rewrite it would drop them
         raise NewerFormatError("head", f"{len(fields)} fields")
-    _, generation, spans, snapshot, ids, tips, commits, owner, created, updated, ttl, messages, size = fields[:-5]
-    fence, meta, lock, used_at, deleting = fields[-5:]
+    _, generation, spans, snapshot, ids, tips, commits, owner, created, updated, ttl, messages, size = fields[:13]
+    fence, meta, past, lock, used_at, deleting, frozen = fields[13:]
     if not (
         type(generation) is type(created) is type(updated) is type(messages) is type(size) is type(used_at) is int
         and generation >= 0
@@ -222,6 +269,7 @@ def _read_head(fields: Any) -> Head:
         and type(meta) is dict
         and not (meta and is_deeper(meta, MAX_DEPTH))
         and type(deleting) is bool
+        and type(frozen) is int
     ):
         raise ValueError
     if spans:
@@ -230,14 +278,25 @@ def _read_head(fields: Any) -> Head:
         (snapshot,) = _read_spans((snapshot,))
         if not spans or snapshot.version > spans[-1].version:
             raise ValueError
+    past = _read_past(past)
+    if past.origin and not (snapshot and past.origin[1:] == spans[0][1:] and snapshot.version >= past.origin.version):
+        raise ValueError
     if lock is not None:
         lock = Hold(*lock)
-        if type(lock.token) is not bytes or not is_number(lock.until):
+        if type(lock.token) is not bytes or not is_number(lock.until) or type(lock.holder) is not str:
             raise ValueError
     if not _only_bytes(map(type, commits)):
         commits = tuple([data if type(data) is bytes else read_ref(data) for data in commits])
     chain = generation, spans, snapshot, ids, tips, commits
-    return tuple.__new__(Head, (*chain, *fields[7:-3], lock, used_at, deleting))
+    return tuple.__new__(Head, (*chain, *fields[7:15], past, lock, used_at, deleting, frozen))
+
+
+@lru_cache(256)
+def _read_past(fields: Any) -> Past:
+    edition, redactions, origin, trimmed_at, kept_since = fields
+    if not (is_count(edition) and is_count(redactions) and is_number(trimmed_at) and is_number(kept_since)):
+        raise ValueError
+    return Past(edition, redactions, None if origin is None else _read_spans((origin,))[0], trimmed_at, kept_since)
 
 
 @lru_cache(256)  # they stay the same from turn to turn

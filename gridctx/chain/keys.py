@@ -44,6 +44,11 @@ def first_key_within(namespace: str) -> str:
     return namespace and namespace + _NESTING
 
 
+def last_key_of(namespace: str) -> str:
+    """Return text that comes just after every key of a namespace's own contexts."""
+    return namespace + chr(ord(_SEPARATOR) + 1)
+
+
 def make_key(namespace: str, id: object) -> str:
     return namespace + _SEPARATOR + check_name(id, "a context's id")
 

@@ -12,7 +12,7 @@ from gridctx.values.codec import NewerFormatError
 FORMAT = 1
 _MAGIC = 0xC1  # starts no MessagePack, pickle, JSON or UTF-8
 _PLAIN, _LZ4 = range(2)
-_NO_KEY = 0
+NO_KEY = 0
 _FIELDS = struct.Struct(">BBBBHI")  # magic, format, kind, codec, encryption key id, length of the plain body
 _CHECKSUM = struct.Struct(">I")  # of those fields and the stored body
 HEADER_SIZE = _FIELDS.size + _CHECKSUM.size
@@ -26,9 +26,17 @@ class Kind(IntEnum):
     BLOCK = 4
     SNAPSHOT = 5
     ROSTER = 6
+    TRIMMED = 7
+    ENCRYPTED = 8
 
 
 _LAST_KIND = max(Kind)
+
+
+class Unreadable(bytes):
+    """Stored bytes that could not be decrypted. To unwrap them raises."""
+
+    cause: str
 
 
 def wrap(kind: Kind, body: bytes, *, compress: bool = True) -> bytes:
@@ -36,8 +44,26 @@ def wrap(kind: Kind, body: bytes, *, compress: bool = True) -> bytes:
     codec, stored = _PLAIN, body
     if compress and len(packed := lz4.block.compress(body, store_size=False)) < len(body):
         codec, stored = _LZ4, packed
-    fields = _FIELDS.pack(_MAGIC, FORMAT, kind, codec, _NO_KEY, len(body))
+    fields = _FIELDS.pack(_MAGIC, FORMAT, kind, codec, NO_KEY, len(body))
     return b"".join((fields, _CHECKSUM.pack(crc32(stored, crc32(fields))), stored))
+
+
+def wrap_encrypted(key_id: int, body: bytes) -> bytes:
+    fields = _FIELDS.pack(_MAGIC, FORMAT, Kind.ENCRYPTED, _PLAIN, key_id, len(body))
+    return b"".join((fields, _CHECKSUM.pack(crc32(body, crc32(fields))), body))
+
+
+def unwrap_encrypted(data: bytes) -> tuple[int, bytes]:
+    """Return the key's id and the body; or `NO_KEY` and the data, for anything but an encrypted record."""
+    if len(data) >= HEADER_SIZE:
+        *fields, key_id, length = _FIELDS.unpack_from(data)
+        if fields == [_MAGIC, FORMAT, Kind.ENCRYPTED, _PLAIN] and length == len(data) - HEADER_SIZE:
+            return key_id, data[HEADER_SIZE:]
+    return NO_KEY, data
+
+
+def show_key(key_id: int) -> str:
+    return "none" if key_id == NO_KEY else f"{key_id:04x}"
 
 
 def is_kind(record: bytes, kind: Kind) -> bool:
@@ -53,13 +79,17 @@ def is_kind(record: bytes, kind: Kind) -> bool:
 
 def unwrap(kind: Kind, record: bytes) -> bytes:
     """Return a record's body, or raise `CorruptError`."""
+    if type(record) is Unreadable:
+        raise CorruptError(record.cause)
     if len(record) < HEADER_SIZE or record[0] != _MAGIC:
         raise _damaged(kind, "is not a gridctx record")
     _, version, found, codec, key_id, length = _FIELDS.unpack_from(record)
     stored: bytes | memoryview = memoryview(record)[HEADER_SIZE:]
     if _CHECKSUM.unpack_from(record, _FIELDS.size)[0] != crc32(stored, crc32(record[: _FIELDS.size])):
         raise _damaged(kind, "fails its checksum")
-    if version > FORMAT or codec > _LZ4 or key_id != _NO_KEY or found > _LAST_KIND:
+    if version > FORMAT or codec > _LZ4 or key_id != NO_KEY or found > _LAST_KIND:
+        if (version, found) == (FORMAT, Kind.ENCRYPTED):
+            raise _damaged(kind, f"is encrypted with the key {show_key(key_id)}, but encryption_keys is not set")
         novelty = f"format {version}, kind {found}, codec {codec}, encryption key {key_id}"
         raise NewerFormatError(kind.name.lower(), novelty)
     if version != FORMAT:

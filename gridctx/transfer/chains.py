@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from gridctx.chain import record as envelope
-from gridctx.chain.block import INLINE_LIMIT, Block, BlockRef, commit_block, make_block
-from gridctx.chain.commit import KEY_SIZE, Commit, keyed_id
-from gridctx.chain.head import Head, Span
+from gridctx.chain.block import Block, BlockRef
+from gridctx.chain.chronicle import Chronicle
+from gridctx.chain.commit import KEY_SIZE, Commit, Entry, keyed_id
+from gridctx.chain.head import FOREVER, Head, Span
 from gridctx.chain.keys import check_name
-from gridctx.chain.sealing import group, needs_snapshot
 from gridctx.chain.state import State
 from gridctx.errors import InvalidError, TooLargeError
 from gridctx.history import to_microseconds
@@ -27,29 +26,12 @@ _NO_BLOCK = BlockRef("", 0, 0)
 class Chain(NamedTuple):
     facts: Head
     """The head at its end, but for the generation and for where the commits are."""
-    commits: list[Commit]
-    bodies: list[bytes]
-    ends: list[Span]
-    """What a block would say that ended with each commit."""
+    chronicle: Chronicle
     document: Document
 
     def placed(self, generation: int, revision: int, seal_bytes: int) -> tuple[Head, list[Block]]:
         """Return the head for the archive's row of this revision, and the blocks that it names."""
-        head = self.facts._replace(generation=generation, spans=())
-        sizes = list(map(len, self.bodies))
-        if sum(sizes) + envelope.HEADER_SIZE * len(sizes) <= min(seal_bytes, INLINE_LIMIT):
-            ids, tips = b"".join(commit.id for commit in self.commits), b"".join(end.tip for end in self.ends)
-            links = tuple(envelope.wrap(envelope.Kind.COMMIT, body) for body in self.bodies)
-            return head._replace(ids=ids, tips=tips, commits=links), []
-        runs = group(sizes, 0)
-        blocks = [commit_block(self.bodies[run.start : run.stop], generation, revision) for run in runs]
-        spans = tuple(self.ends[run[-1]]._replace(ref=block.ref) for run, block in zip(runs, blocks, strict=True))
-        head = head._replace(spans=spans)
-        if needs_snapshot(head):
-            state = State.empty(generation).advance(self.commits, head.tip, self.document)
-            blocks.append(make_block(envelope.Kind.SNAPSHOT, state.to_snapshot(), generation, revision))
-            head = head._replace(snapshot=spans[-1]._replace(ref=blocks[-1].ref))
-        return head, blocks
+        return self.chronicle.laid_out(self.facts._replace(generation=generation, spans=()), revision, seal_bytes)
 
 
 def build_chain(record: dict[str, Any], settings: Settings, runtime: Runtime) -> Chain:
@@ -82,7 +64,10 @@ def build_chain(record: dict[str, Any], settings: Settings, runtime: Runtime) ->
         )
         chain = _replay(commits, owner, settings)
     ttl = max(to_microseconds(expires) - chain.facts.updated_at, 0) if expires else None
-    return chain._replace(facts=chain.facts._replace(created_at=first, ttl=ttl))
+    if ttl is None and chain.facts.ttl == FOREVER:
+        ttl = FOREVER
+    facts = chain.facts._replace(created_at=first, ttl=ttl)
+    return chain._replace(facts=settings.keep_history.stamped_on(facts) if settings.keep_history else facts)
 
 
 def _past(time: Any, name: str, now: int) -> int:
@@ -108,7 +93,7 @@ def _turns(turns: Iterable[dict[str, Any]], beside: Document, settings: Settings
 def _replay(drafts: Iterable[Commit], owner: str | None, settings: Settings) -> Chain:
     head, document = Head(), EMPTY
     commits: list[Commit] = []
-    bodies, ends = [], []
+    entries = []
     owned: dict[int, Any] = {}
     for draft in drafts:
         try:
@@ -123,7 +108,7 @@ def _replay(drafts: Iterable[Commit], owner: str | None, settings: Settings) -> 
         if head.size > settings.max_context_bytes:
             raise TooLargeError(f"the context would pass max_context_bytes ({settings.max_context_bytes})")
         commits.append(commit)
-        bodies.append(body)
-        ends.append(Span(_NO_BLOCK, head.version, head.tip, head.messages))
-        head = head.sealed_as((ends[-1],), None)  # or each commit would copy all the links before it
-    return Chain(head, commits, bodies, ends, document)
+        entries.append(Entry(head.version, head.tip, body))
+        # Or each commit would copy all the links before it.
+        head = head.sealed_as((Span(_NO_BLOCK, head.version, head.tip, head.messages),), None)
+    return Chain(head, Chronicle(State.empty(0), b"", entries, commits), document)

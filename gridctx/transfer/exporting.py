@@ -25,11 +25,12 @@ async def export(
 ) -> AsyncIterator[dict[str, Any]]:
     async def read(key: str) -> dict[str, Any]:
         head, row = await replica.loader.peek(key)
-        if not head.version or head.is_doomed(replica.runtime.now()) or head.is_foreign_to(owner):
+        is_foreign = head.is_foreign_to(owner) if keys is None else replica.tiers.turns_away(head, owner)
+        if not head.version or head.is_doomed(replica.runtime.now()) or is_foreign:
             raise absent(key)
         reader = replica.passing_reader(key, head, is_cold=row is not None)
         document = (await reader.state()).document
-        return write_record(key, namespace, head, document, await reader.entries(0) if history else None)
+        return write_record(key, namespace, head, document, await reader.chronicle() if history else None)
 
     def patiently(key: str) -> Awaitable[dict[str, Any]]:
         return replica.patiently(key, lambda: read(key))

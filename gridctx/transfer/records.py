@@ -1,32 +1,35 @@
 """A context as one JSON object, and back. Values are taken in their stored form, so no class has to be known."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from gridctx.chain.commit import AWAITS_ARCHIVE, ID_SIZE, Commit, Entry
+from gridctx.chain.chronicle import Chronicle
+from gridctx.chain.commit import AWAITS_ARCHIVE, ID_SIZE, Commit
 from gridctx.chain.head import Head
 from gridctx.chain.keys import names_within, split_key
 from gridctx.errors import CorruptError, InvalidError
 from gridctx.history import OPERATIONS, to_datetime, to_microseconds
 from gridctx.transfer.shapes import FORMAT
+from gridctx.values.diff import diff
 from gridctx.values.json import read_stored, write_stored
 from gridctx.values.ops import DELETE, EMPTY, SPLICE, Document, Op
 
 _OF_ITS_WRITER = ("lock", "draft")  # marks in a commit's meta that mean nothing once its turn has ended
 
 
-def write_record(
-    key: str, namespace: str, head: Head, document: Document, entries: Sequence[Entry] | None
-) -> dict[str, Any]:
+def write_record(key: str, namespace: str, head: Head, document: Document, history: Chronicle | None) -> dict[str, Any]:
     """`namespace` is that of the view, which the record's is relative to."""
     inner, id = split_key(key)
     record = {"gridctx": FORMAT, "id": id, "namespace": names_within(namespace, inner), "owner": head.owner}
     times = {"created_at": head.created_at, "updated_at": head.updated_at, "expires_at": head.expires_at}
     record |= {name: None if time is None else to_datetime(time).isoformat() for name, time in times.items()}
     record |= {part: write_stored(document[part]) for part in EMPTY}
-    if entries is not None:
-        record["commits"] = [_write_commit(entry.decode()) for entry in entries]
+    if history is not None:
+        origin, commits = history.origin, history.commits
+        if origin.version:  # one commit stands for all that have been trimmed
+            commits = [Commit(origin.tip, origin.updated_at, "", 0, 0, diff(EMPTY, origin.document), {}), *commits]
+        record["commits"] = list(map(_write_commit, commits))
     return record
 
 

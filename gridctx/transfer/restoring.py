@@ -124,12 +124,12 @@ async def restore(
 
 async def _check_same(replica: Replica, key: str, viewer: str | None, head: Head, is_cold: bool, chain: Chain) -> None:
     """Raise unless the context has this content now, or had it at the version that the chain ends with."""
-    if head.is_foreign_to(viewer):
+    if replica.tiers.turns_away(head, viewer):
         raise absent(key)
     if head.owner != chain.facts.owner:
         raise ConflictError(f"{describe(key)} already exists, with another owner")
     reader = replica.passing_reader(key, head, is_cold=is_cold)
-    for version in dict.fromkeys([min(chain.facts.version, head.version), head.version]):
+    for version in dict.fromkeys([max(min(chain.facts.version, head.version), head.oldest), head.version]):
         if same((await reader.state(version=version)).document, chain.document):
             return
     raise ConflictError(f"{describe(key)} already exists, with other content")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
-from gridctx.backends.interfaces import BlockId, Row
+from gridctx.backends.interfaces import BLOCK_TTL, BlockId, Row
 from gridctx.chain import record
 from gridctx.chain.block import Block, BlockRef, is_abandoned
 from gridctx.chain.head import Head, is_placeholder
@@ -38,12 +38,7 @@ class Blocks:
         names = _piece_names(ref for ref in wanted if ref not in bodies)
         if not names:
             return bodies, False
-        pieces = {}
-        found = await self._tiers.read_pieces.many([BlockId(key, name) for name in names])
-        for name, piece in zip(names, found, strict=True):
-            if piece is None:
-                raise MissingBlockError(name)
-            pieces[name] = piece
+        pieces = await self._archived(key, names)
         bodies |= {ref: _join(ref, kind, pieces) for ref, kind in wanted.items() if ref not in bodies}
         self.cache(key, pieces)
         return bodies, True
@@ -66,6 +61,14 @@ class Blocks:
         if self._caches and is_cacheable(pieces):
             self._tiers.background.spawn(self._cache(key, pieces))
 
+    async def hold(self, key: str, head: Head, ttl: int) -> None:
+        """Keep in the grid's cache, for `ttl` seconds, the blocks that the present value is read from."""
+        since = head.snapshot.version if head.snapshot else 0
+        spans = [span for span in head.spans if span.version > since] + [head.snapshot] * bool(since)
+        refs = [span.ref for span in spans if span] + [data for data in head.commits if isinstance(data, BlockRef)]
+        if is_cacheable(pieces := await self._archived(key, _piece_names(refs))):
+            await self._cache(key, {name: _sound(piece) for name, piece in pieces.items()}, ttl)
+
     async def remove(self, key: str, names: Sequence[str]) -> None:
         # The cache first: only the archive can say, to a second attempt, which names there are.
         if names:
@@ -77,16 +80,27 @@ class Blocks:
 
         The caller's `own` blocks may have been swept from the archive already, and have reached the cache after that.
         """
-        named = archived_head(row).piece_names()
+        head = archived_head(row)
         generation, revision = (row.generation, row.revision) if row else (0, 0)
         now = self._tiers.runtime.now()
-        names = sorted({*await self._tiers.list_pieces.one(key), *_pieces(own)} - named)
-        await self.remove(key, [name for name in names if is_abandoned(name, generation, revision, now)])
+        names = sorted({*await self._tiers.list_pieces.one(key), *_pieces(own)} - head.piece_names())
+        await self.remove(
+            key, [name for name in names if is_abandoned(name, generation, revision, head.past.redactions, now)]
+        )
 
-    async def _cache(self, key: str, pieces: Mapping[str, bytes]) -> None:
+    async def _archived(self, key: str, names: list[str]) -> dict[str, bytes]:
+        pieces = {}
+        found = await self._tiers.read_pieces.many([BlockId(key, name) for name in names]) if names else []
+        for name, piece in zip(names, found, strict=True):
+            if piece is None:
+                raise MissingBlockError(name)
+            pieces[name] = piece
+        return pieces
+
+    async def _cache(self, key: str, pieces: Mapping[str, bytes], ttl: int = BLOCK_TTL) -> None:
         grid = self._tiers.grid
         with suppress(GridctxError, TimeoutError), self._tiers.deadline():
-            await grid.put_blocks(key, pieces)
+            await grid.put_blocks(key, pieces, ttl)
             # Look again, or:  A reads a block;  B deletes the context;  A caches the block.
             data = await grid.get(key)
             head = Head.decode(data) if data and not is_placeholder(data) else Head()
@@ -108,4 +122,10 @@ def _piece_names(refs: Iterable[BlockRef]) -> list[str]:
 
 
 def _join(ref: BlockRef, kind: record.Kind, pieces: Mapping[str, bytes]) -> bytes:
-    return record.unwrap(kind, b"".join([pieces[name] for name in ref.piece_names()]))
+    return record.unwrap(kind, b"".join([_sound(pieces[name]) for name in ref.piece_names()]))
+
+
+def _sound(piece: bytes) -> bytes:
+    if isinstance(piece, record.Unreadable):
+        raise CorruptError(piece.cause)
+    return piece

@@ -5,7 +5,7 @@ from typing import Any
 
 from gridctx.chain.callers import Trace
 from gridctx.chain.commit import Commit, keyed_id
-from gridctx.chain.head import Head
+from gridctx.chain.head import FOREVER, Head
 from gridctx.chain.state import State
 from gridctx.errors import GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
 from gridctx.settings import TurnOptions
@@ -114,8 +114,12 @@ class Branch(View):
             meta["lock"] = lock.token
         if draft.replaced:
             meta["replaced"] = [list(path) for path in draft.replaced]
+        default_ttl = self._replica.settings.ttl
         if is_first and (ttl := options.ttl) is not None:
-            meta["ttl"] = None if ttl == math.inf else int(ttl * MICROSECONDS)
+            meta["ttl"] = FOREVER if ttl == math.inf else int(ttl * MICROSECONDS)
+        elif default_ttl and head.ttl is None:
+            meta["default_ttl"] = int(default_ttl * MICROSECONDS)
+        present_ttl = FOREVER if head.ttl is None and not default_ttl else head.ttl
         calls.record(meta)
         has_result = self.result is not None and (is_first or not save) and options.key and not self.finished_before
         if has_result:
@@ -125,7 +129,7 @@ class Branch(View):
             or must_create
             or (has_result and not save)
             or (calls.made and not head.version)  # or the callee would create it, without its owner
-            or (head.version and meta.get("ttl", head.ttl) != head.ttl)
+            or (head.version and meta.get("ttl", present_ttl) != present_ttl)
             or (not save and not is_first and (self.turn_key.remembered or calls.is_in_chain))  # to record its end
             or tries.in_doubt
         ):
@@ -206,7 +210,7 @@ class Branch(View):
         head = seen.head
         if head.generation > self.head.generation or head.is_doomed(replica.runtime.now()):
             raise gone(key)
-        if head.is_foreign_to(self.owner):
+        if replica.tiers.turns_away(head, self.owner):
             raise absent(key)
         state = await replica.state(key, seen, self.state)
         if state.tip != self.state.tip:

@@ -35,7 +35,9 @@ class Draft(NamedTuple):
         replaced = set(self.replaced)
         contested = {op.path[0] for op in self.ops} - {"messages"}
         if any(base.document[part] is not state.document[part] for part in contested):
-            for entry in await reader.entries(min(base.version, state.version)):
+            if base.version < reader.head.oldest:  # then any dict may have been swapped for another
+                replaced.update(op.path[:2] for op in self.ops if op.path[0] in contested)
+            for entry in await reader.entries(max(min(base.version, state.version), reader.head.oldest)):
                 replaced.update(entry.decode().replaced())
         document, conflicts = merge(base.document, self.document, state.document, replaced)
         if conflicts and not overwrite:

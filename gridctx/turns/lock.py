@@ -14,6 +14,8 @@ fence, not by the one that it finds, or its commit could hide another's:
 """
 
 import asyncio
+import os
+import platform
 from contextlib import suppress
 
 from gridctx.chain.callers import Segment
@@ -22,6 +24,8 @@ from gridctx.errors import GridctxError
 from gridctx.turns.loader import Seen
 from gridctx.turns.replica import Replica
 from gridctx.turns.runtime import MICROSECONDS
+
+_HOST = platform.node()
 
 
 class Lock:
@@ -94,7 +98,8 @@ class Lock:
     def _extend(self, head: Head) -> Head:
         now = self._replica.runtime.now()
         until = now + int(self._replica.settings.lock_lease * MICROSECONDS)
-        return head.with_use(Hold(self.token, until), now)
+        holder = f"{self._replica.settings.service} {_HOST}:{os.getpid()}".lstrip()
+        return head.with_use(Hold(self.token, until, holder), max(head.used_at, now))
 
     def _renew_later(self) -> None:
         self._stop_renewing()

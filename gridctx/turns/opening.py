@@ -144,7 +144,7 @@ class Opening:
 
     async def _has(self, segment: Segment, seen: Seen) -> bool:
         head, (version, generation, tip) = seen.head, segment.tip
-        if head.is_foreign_to(self._owner) or (self._owner and not head.version):
+        if self._replica.tiers.turns_away(head, self._owner) or (self._owner and not head.version):
             raise absent(self._key)  # or a stranger could tell an absent context from someone else's
         if head.generation > (generation or 0) or head.is_doomed(self._replica.runtime.now()):
             raise gone(self._key)  # a call that was under way must not create the context anew
@@ -158,6 +158,6 @@ class Opening:
         is_doomed = head.is_doomed(self._replica.runtime.now())
         if self._options.create is False and (is_doomed or not head.version):
             raise absent(self._key)
-        if head.is_foreign_to(self._owner) and not is_doomed:
+        if not is_doomed and self._replica.tiers.turns_away(head, self._owner):
             raise absent(self._key)
         return not is_doomed

@@ -1,8 +1,9 @@
 """Reading along the chain of one head, fetching no more blocks than the question needs."""
 
 from gridctx.chain import record
-from gridctx.chain.block import BlockRef, read_entries
-from gridctx.chain.commit import ROOT, TIP_SIZE, Entry
+from gridctx.chain.block import BlockRef, read_entries, trimmed_entries
+from gridctx.chain.chronicle import Chronicle
+from gridctx.chain.commit import ID_SIZE, ROOT, TIP_SIZE, Entry
 from gridctx.chain.head import Head, Span
 from gridctx.chain.state import State
 from gridctx.chain.tail import newest_messages
@@ -24,8 +25,11 @@ class Reader:
         self._bodies: dict[BlockRef, bytes] = {}
 
     async def entries(self, after: int, until: int | None = None) -> list[Entry]:
-        """Return the commits after one version, up to and including another."""
+        """Return the commits after one version, up to and including another. Trimmed ones have only their ids."""
         until = self.head.version if until is None else until
+        if after < (oldest := self.head.oldest):
+            trimmed = trimmed_entries(await self._trimmed_ids(), after, min(until, oldest))
+            return trimmed + (await self.entries(oldest, until) if until > oldest else [])
         parts = self._parts(after, until)
         await self._fetch({data: record.Kind.BLOCK for data, *_ in parts if isinstance(data, BlockRef)})
         entries: list[Entry] = []
@@ -40,6 +44,12 @@ class Reader:
         if entries:
             self.depth = max(self.depth, GRID)
         return entries
+
+    async def chronicle(self) -> Chronicle:
+        origin = await self._start_from(self.head.past.origin, self.head.version)
+        entries = await self.entries(origin.version)
+        ids = await self._trimmed_ids() if origin.version else b""
+        return Chronicle(origin, ids, entries, [entry.decode() for entry in entries])
 
     async def ids(self, after: int) -> dict[bytes, int]:
         """Return the version of each commit after `after`, by its id."""
@@ -65,7 +75,7 @@ class Reader:
         return (await self.entries(version - 1, version))[0]
 
     async def tip_at(self, version: int) -> bytes | None:
-        if version > self.head.version:
+        if not self.head.oldest <= version <= self.head.version:
             return None
         return self.head.tip_at(version) or (await self.entry(version)).tip
 
@@ -81,7 +91,9 @@ class Reader:
             ):
                 break
         else:
-            start = await self._origin(version)
+            snapshot = self.head.snapshot
+            is_on_the_way = snapshot and snapshot.version <= version
+            start = await self._start_from(snapshot if is_on_the_way else self.head.past.origin, version)
         if start.version == version:
             return start
         entries = await self.entries(start.version, version)
@@ -100,9 +112,16 @@ class Reader:
         everything: list[object] = (await self.state()).document["messages"]
         return everything[max(len(everything) - n, 0) :]
 
-    async def _origin(self, version: int) -> State:
-        snapshot: Span | None = self.head.snapshot
-        if snapshot is None or snapshot.version > version:
+    async def _trimmed_ids(self) -> bytes:
+        span = self.head.spans[0]
+        await self._fetch({span.ref: record.Kind.TRIMMED})
+        if len(ids := self._bodies[span.ref]) != span.version * ID_SIZE:
+            raise CorruptError(f"the block {span.ref.name} is not part of the chain that names it")
+        return ids
+
+    async def _start_from(self, snapshot: Span | None, version: int) -> State:
+        """Return a snapshot's state, and fetch with it the blocks from there to a version."""
+        if snapshot is None:
             return State.empty(self.head.generation)
         after = [data for data, *_ in self._parts(snapshot.version, version) if isinstance(data, BlockRef)]
         await self._fetch({snapshot.ref: record.Kind.SNAPSHOT} | dict.fromkeys(after, record.Kind.BLOCK))

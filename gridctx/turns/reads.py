@@ -9,7 +9,7 @@ from gridctx.chain.commit import Entry
 from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
 from gridctx.chain.tips import Place
-from gridctx.errors import NotFoundError
+from gridctx.errors import NotFoundError, UnavailableError
 from gridctx.turns.branch import View
 from gridctx.turns.loader import Seen
 from gridctx.turns.reader import Reader
@@ -57,7 +57,7 @@ class Reads:
             reader = self._replica.reader(self._key, seen := await self._existing())
             if since and since.tip:
                 self._replica.local.guesses[self._key] = seen
-            after = await self._locate(reader, since) if since else 0
+            after = await self._locate(reader, since) if since else reader.head.oldest
             return reader.head.generation, await reader.entries(after, None if limit is None else after + limit)
 
         return await self._replica.patiently(self._key, attempt)
@@ -71,7 +71,7 @@ class Reads:
         async def poll() -> tuple[Head, list[Entry]]:
             seen = await replica.head(key, fetches=last is None)
             head = seen.head
-            if head.is_foreign_to(self._owner):
+            if replica.tiers.turns_away(head, self._owner):
                 raise absent(key)
             if last and last.version and (head.generation != last.generation or head.is_doomed(replica.runtime.now())):
                 raise NotFoundError(f"{describe(key)} expired or was deleted while it was watched")
@@ -81,10 +81,12 @@ class Reads:
             if last is None:
                 after = await self._locate(reader, since) if since else head.version
                 delivered.update(dict.fromkeys(link.id for link in head.links[: max(after - head.sealed, 0)]))
+            elif last.version < head.oldest:
+                raise NotFoundError(f"{describe(key)} has been trimmed past what was watched")
             elif await reader.tip_at(last.version) == last.tip:
                 after = last.version
             else:  # after a grid fault; only sealed commits are sure to have stayed in place
-                after = last.sealed
+                after = max(last.sealed, head.oldest)
             return head, await reader.entries(after)
 
         while replica.is_open:
@@ -97,11 +99,19 @@ class Reads:
                 del delivered[id]
             await asyncio.sleep(replica.settings.watch_interval)
 
+    async def has_changed_its_past(self, then: Head) -> bool:
+        """Say whether it has been deleted or redacted since it had this head."""
+        try:
+            head = (await self._replica.patiently(self._key, lambda: self._replica.loader.read(self._key))).head
+        except UnavailableError:  # the caller has committed, and must not be told that nothing was written
+            return False
+        return head.deleting or (head.generation, head.past.redactions) > (then.generation, then.past.redactions)
+
     def _exists(self, head: Head) -> bool:
         is_doomed = head.is_doomed(self._replica.runtime.now())
         if is_doomed or not head.version:
             self._replica.local.drop(self._key)
-        return head.version > 0 and not is_doomed and not head.is_foreign_to(self._owner)
+        return head.version > 0 and not is_doomed and not self._replica.tiers.turns_away(head, self._owner)
 
     async def _existing(self) -> Seen:
         seen = await self._replica.head(self._key)
@@ -113,5 +123,7 @@ class Reads:
         tip = await reader.tip_at(place.version)
         if tip is None or not place.matches(reader.head.generation, place.version, tip):
             what = "that tip" if place.tip else f"version {place.version}"
-            raise NotFoundError(f"{describe(self._key)} does not have {what}")
+            oldest = reader.head.oldest
+            why = f"; its history has been trimmed up to version {oldest}" * (place.version < oldest)
+            raise NotFoundError(f"{describe(self._key)} does not have {what}{why}")
         return place.version

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
 from gridctx.chain.head import Head
@@ -20,6 +21,7 @@ from gridctx.upkeep.flush import Flush
 from gridctx.upkeep.flusher import BacklogError, Flusher
 from gridctx.upkeep.janitor import Janitor
 from gridctx.upkeep.remover import Remover
+from gridctx.upkeep.rewrite import Rewrite
 
 T = TypeVar("T")
 Fetch = Callable[[str, Head], Awaitable[bool]]
@@ -56,7 +58,8 @@ class Replica:
         self.writer = Writer(tiers, self.loader, self.blocks, self.local)
         self.flusher = Flusher(tiers, Flush(tiers, self.loader, self.blocks, self.local, self.writer))
         self.remover = Remover(tiers, self.blocks, self.local, self.writer, self.flusher)
-        self.janitor = Janitor(tiers, self.local, self.flusher, self.remover)
+        self.rewrite = partial(Rewrite, tiers, self.local, self.writer, self.flusher)
+        self.janitor = Janitor(tiers, self.local, self.flusher, self.remover, self.rewrite)
         self.fetch: Fetch | None = None
 
     def fetch_with(self, fetch: Fetch) -> None:

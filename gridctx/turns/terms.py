@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from gridctx.chain.commit import ROOT, Commit
 from gridctx.chain.head import Head
-from gridctx.errors import ConflictError
+from gridctx.errors import ConflictError, UnavailableError
 from gridctx.turns.draft import Draft
 from gridctx.turns.lock import Lock
 from gridctx.turns.replica import gone
@@ -34,6 +34,8 @@ class Terms:
         """Raise unless the draft may go onto this head."""
         if head.is_doomed(now):
             raise gone(key)
+        if head.is_frozen(now):
+            raise UnavailableError("its history is being rewritten")
         if self.must_create and head.version:
             raise draft.conflict(key, "it already exists", [])
         if self.lock and not self.lock.is_kept(head):

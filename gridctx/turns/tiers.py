@@ -7,6 +7,7 @@ from typing import TypeVar
 from gridctx.backends.interfaces import Archive, BlockId, Grid, Row
 from gridctx.chain.head import Head
 from gridctx.chain.keys import split_key
+from gridctx.chain.retention import trim_due
 from gridctx.errors import GridctxError, OutcomeUnknownError, UnavailableError
 from gridctx.metrics import Metrics
 from gridctx.settings import Settings
@@ -31,6 +32,7 @@ class Tiers:
         self.loop = asyncio.get_running_loop()
         self.time = self.loop.time
         self.deadline = Deadlines(self.loop, settings.timeout).start
+        self.trim_grace = int(settings.idle_after * MICROSECONDS)
         self.background = Tasks(self.loop)
         self._archive_asked_at: float | None = None  # the first question since its last answer
         spawn = self.background.spawn
@@ -40,6 +42,13 @@ class Tiers:
         self.write_pieces = Batcher(self._write_pieces, spawn, 64)
         self.remove_pieces = Batcher(self._remove_pieces, spawn, 256)
         self.list_pieces = Batcher(self._list_pieces, spawn, 256)
+
+    def turns_away(self, head: Head, owner: str | None) -> bool:
+        """Say whether a caller has asked for someone else's context, and count it."""
+        if owner is None or not head.is_foreign_to(owner):
+            return False
+        self.metrics.foreign_accesses.inc()
+        return True
 
     def silence(self) -> str:
         """Explain a deadline that passed with no error from either tier."""
@@ -62,6 +71,9 @@ class Tiers:
 
     async def write_head(self, key: str, head: Head, after: Row | None) -> Row | None:
         """Put a head in the archive if the archive still has `after`. With no commits, it is a tombstone."""
+        due_at = head.expires_at if head.version else self.runtime.now() + TOMBSTONE_LIFE
+        if head.meta and (trim_at := trim_due(head, self.trim_grace)) is not None:
+            due_at = trim_at if due_at is None else min(due_at, trim_at)
         row = Row(
             key=key,
             revision=after.revision + 1 if after else 1,
@@ -70,7 +82,7 @@ class Tiers:
             namespace=split_key(key)[0],
             owner=head.owner,
             updated_at=head.updated_at if head.version else None,
-            due_at=head.expires_at if head.version else self.runtime.now() + TOMBSTONE_LIFE,
+            due_at=due_at,
         )
         return row if await self._write_rows.one(row) else None
 

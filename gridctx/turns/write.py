@@ -50,6 +50,7 @@ class _Encoded(NamedTuple):
     body: bytes
     data: bytes | BlockRef | Block
     """What goes into the head; or the block, until it is stored."""
+    redactions: int
 
 
 class Landed(NamedTuple):
@@ -258,7 +259,7 @@ class Write:
             raise _DeletedError
         if head.generation < terms.generation:
             raise _StaleGridError
-        if head.is_foreign_to(terms.owner):
+        if self._replica.tiers.turns_away(head, terms.owner):
             raise absent(self._key)
         landed = await self._find(round_)
         if landed is None:
@@ -319,10 +320,14 @@ class Write:
         body = last.body if last and is_repeat else commit.encode()
         replica.flusher.check_room(self._key, head, len(body))
         # A merge often gives the same operations again, and a large commit's block is stored already.
-        data = last.data if last and last.body == body else place(body, terms.generation, self._time)
-        self._encoded = tuple.__new__(_Encoded, (commit, body, data))
+        redactions = head.past.redactions
+        is_placed = last and last.body == body and last.redactions == redactions
+        data = last.data if last and is_placed else place(body, terms.generation, redactions, self._time)
+        self._encoded = tuple.__new__(_Encoded, (commit, body, data, redactions))
         if isinstance(data, Block):
             raise _StoreFirstError(data)
+        if settings.keep_history:
+            head = settings.keep_history.stamped_on(head)
         return commit, body, data, head.append(commit, body, data, terms.owner)
 
 

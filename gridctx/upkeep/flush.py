@@ -73,7 +73,7 @@ class Flush:
         seen = Seen(data, Head.decode(data))
         reconciled = await self._reconciler.run(key, seen.head, archived, kept)
         head = reconciled.head
-        if (head.generation, head.tip) != (seen.head.generation, seen.head.tip):
+        if _chain_of(head) != _chain_of(seen.head):
             seen = Seen(head.encode(tiers.runtime.nonce()), head)
             if not await tiers.grid.replace_if_same(key, data, seen.data):
                 return None
@@ -117,3 +117,7 @@ class Flush:
                 describe(key),
                 outcome.replace("_", " "),
             )
+
+
+def _chain_of(head: Head) -> tuple[int, int, bytes]:
+    return head.generation, head.past.redactions, head.tip

@@ -90,9 +90,13 @@ class Flusher:
         """Flush this context soon."""
         self._due[key] = None
 
-    def keys_of(self, owner: str) -> list[str]:
-        """Return the contexts of one owner for which commits are kept. The grid may have lost them."""
-        return [key for key, waiting in self._kept.items() if waiting[-1][1].owner == owner]
+    def keys_of(self, owner: str | None) -> list[str]:
+        """Return the contexts of one owner, or of anyone, for which commits are kept. The grid may have lost them."""
+        return [key for key, waiting in self._kept.items() if owner in (None, waiting[-1][1].owner)]
+
+    def backlog(self) -> tuple[int, float, GridctxError | None]:
+        """Return how many commits are kept, the age of the oldest, and why flushes are failing."""
+        return sum(map(len, self._kept.values())), self._oldest_age(), self._failure if self.has_work else None
 
     def note_use(self, key: str, head: Head) -> None:
         """Keep a context that is only read from being evicted, without a write for every read."""
@@ -208,6 +212,8 @@ class Flusher:
     async def _report_age(self) -> None:
         while True:  # on its own, because it matters most when a flush hangs
             await asyncio.sleep(min(self._settings.flush_interval, 1) / 3)
-            now = self._tiers.time()
-            oldest = min((waiting[0][0] for waiting in self._kept.values()), default=now)
-            self._tiers.metrics.report_oldest_unflushed(self, now - oldest)
+            self._tiers.metrics.report_oldest_unflushed(self, self._oldest_age())
+
+    def _oldest_age(self) -> float:
+        now = self._tiers.time()
+        return now - min((waiting[0][0] for waiting in self._kept.values()), default=now)

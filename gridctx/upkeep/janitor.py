@@ -1,4 +1,4 @@
-"""The janitor: flushes what dead writers left, evicts idle heads, and deletes what has expired.
+"""The janitor: flushes what dead writers left, evicts idle heads, deletes what has expired, and trims history.
 
 It runs in every replica and needs no leader, since all that it does may be done twice. The roster only
 spares the others the work.
@@ -9,13 +9,16 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable
 
 from gridctx.chain.head import Head
+from gridctx.chain.keyring import wrong_key
 from gridctx.chain.keys import describe
-from gridctx.errors import CorruptError, GridctxError
+from gridctx.chain.record import NO_KEY
+from gridctx.errors import CorruptError, GridctxError, InvalidError
 from gridctx.turns.local import Local
 from gridctx.turns.runtime import MICROSECONDS, Tasks
 from gridctx.turns.tiers import Tiers, archived_head
 from gridctx.upkeep.flusher import Flusher
 from gridctx.upkeep.remover import Remover
+from gridctx.upkeep.rewrite import Rewrite
 from gridctx.upkeep.roster import GUEST, Roster, change_roster
 from gridctx.upkeep.scan import scan_heads
 
@@ -23,12 +26,16 @@ log = logging.getLogger("gridctx")
 
 _BEATS_TO_LAPSE = 4
 _DUE_AT_ONCE = 256
+_TRIMS_AT_ONCE = 8
 _SCAN_PAUSE = 0.02
 
 
 class Janitor:
-    def __init__(self, tiers: Tiers, local: Local, flusher: Flusher, remover: Remover) -> None:
+    def __init__(
+        self, tiers: Tiers, local: Local, flusher: Flusher, remover: Remover, rewrite: Callable[[str], Rewrite]
+    ) -> None:
         self._tiers, self._local, self._flusher, self._remover = tiers, local, flusher, remover
+        self._rewrite = rewrite
         self._name = GUEST * (not tiers.settings.janitor) + tiers.runtime.nonce()
         self._roster = Roster({}, None, 0)
         self._membership: str | None = None
@@ -42,9 +49,16 @@ class Janitor:
         await self._loops.cancel()
 
     async def sign_in(self) -> None:
+        """A replica that could not read what the others write is refused, before it writes what they cannot read."""
+        keys = self._tiers.settings.encryption_keys
+        key_ids = keys.ids if keys else [NO_KEY]
+
         def renew(roster: Roster) -> Roster:
+            if not self._roster.replicas and roster.key_id is not None and roster.key_id not in key_ids:
+                raise InvalidError(wrong_key("this store", roster.key_id, key_ids))
             lease = int(self._tiers.settings.janitor_interval * _BEATS_TO_LAPSE * MICROSECONDS)
-            return roster._replace(replicas=roster.replicas | {self._name: self._tiers.runtime.now() + lease})
+            replicas = roster.replicas | {self._name: self._tiers.runtime.now() + lease}
+            return roster._replace(replicas=replicas, key_id=key_ids[0])
 
         self._roster = await change_roster(self._tiers, renew)
 
@@ -52,6 +66,9 @@ class Janitor:
         await change_roster(
             self._tiers, lambda roster: roster.without({self._name: roster.replicas.get(self._name, 0)})
         )
+
+    def replicas_alive(self) -> int:
+        return len(self._roster.replicas) - len(self._roster.lapsed(self._tiers.runtime.now()))
 
     async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
         is_failing = False
@@ -113,10 +130,18 @@ class Janitor:
             return list(heads)
 
     async def _attend_to_due(self) -> None:
+        async def attend(key: str) -> None:
+            if await self._remover.attend(key):
+                to_trim.append(key)
+
+        to_trim: list[str] = []
         done: set[str] = set()
         while self._is_on_duty():
             keys = await self._tiers.ask_archive(self._tiers.archive.due_keys(self._tiers.runtime.now(), _DUE_AT_ONCE))
-            await self._each([key for key in keys if key not in done], self._remover.attend)
+            await self._each([key for key in keys if key not in done], attend)
+            while to_trim:
+                batch, to_trim[:] = to_trim[:_TRIMS_AT_ONCE], to_trim[_TRIMS_AT_ONCE:]
+                await self._each(batch, lambda key: self._rewrite(key).trim_if_due())
             if len(keys) < _DUE_AT_ONCE or done.issuperset(keys):
                 return
             done = set(keys)

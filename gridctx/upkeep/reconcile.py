@@ -4,8 +4,8 @@ The archive decides, because it never goes back:
 
 - If its generation is later, the context has been deleted. Its head stands.
 - If its chain is a prefix of the grid's, all is well. The grid's head stands.
-- Otherwise the grid has lost commits, or was split. The archive's head stands, and the grid's commits that it
-  lacks are rescued onto it.
+- Otherwise the grid has lost commits or was split, or the context has been redacted. The archive's head stands, and
+  the grid's commits that it lacks are rescued onto it.
 
 Then come the commits that this replica has acknowledged and that are in neither.
 """
@@ -18,7 +18,7 @@ from gridctx.chain.commit import AWAITS_ARCHIVE, ID_SIZE, Commit
 from gridctx.chain.head import Head
 from gridctx.chain.rescue import rescue
 from gridctx.errors import CorruptError
-from gridctx.turns.blocks import Blocks
+from gridctx.turns.blocks import Blocks, MissingBlockError
 from gridctx.turns.local import Local
 from gridctx.turns.reader import Reader
 
@@ -77,7 +77,12 @@ class Reconciler:
         strays = []
         for version, link in enumerate(grid.links, grid.sealed + 1):
             if link.id not in present:
-                entry = await reader.entry(version)
+                try:
+                    entry = await reader.entry(version)
+                except MissingBlockError:
+                    if grid.past.redactions < archived.past.redactions:
+                        continue  # a large commit that the redaction has swept; its writer still has it
+                    raise
                 if not entry.decode().flags & AWAITS_ARCHIVE:
                     strays.append(Kept(entry.body, grid.generation, grid.owner, grid.sealed))
         return strays
@@ -93,7 +98,7 @@ class Reconciler:
                 continue
             commit = rescue(Commit.decode(one.body), state.document)
             body = commit.encode()
-            data = place(body, head.generation, commit.time)
+            data = place(body, head.generation, head.past.redactions, commit.time)
             if isinstance(data, Block):
                 await self._blocks.write(key, [data])
             head = head.append(commit, body, data.ref if isinstance(data, Block) else data, one.owner)

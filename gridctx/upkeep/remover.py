@@ -51,7 +51,7 @@ class Remover:
             elif not head.deleting:
                 deletion.existed = False
                 return
-            elif await self._tiers.write_head(key, Head(head.generation + 1), row):
+            elif await self._tiers.write_head(key, head.tombstone(self._tiers.runtime.now()), row):
                 break
         await self._clear_up(key)
 
@@ -63,7 +63,9 @@ class Remover:
             row = await tiers.read_rows.one(key)
             if owner is not None and (row is None or row.owner != owner):
                 return False
-            written = await tiers.write_head(key, Head(row.generation + 1 if row else 1), row)
+            written = await tiers.write_head(
+                key, Head(row.generation if row else 0).tombstone(tiers.runtime.now()), row
+            )
         while (data := await tiers.grid.get(key)) and not await tiers.grid.remove_if_same(key, data):
             continue
         await self._clear_up(key)
@@ -86,6 +88,7 @@ class Remover:
                 not archived.extends(head)
                 or head.deleting
                 or head.is_locked(tiers.runtime.now())
+                or head.is_frozen(tiers.runtime.now())
                 or (only_if_idle and not self.is_idle(head))
             ):
                 return False
@@ -102,22 +105,25 @@ class Remover:
     def is_idle(self, head: Head) -> bool:
         return self._tiers.runtime.now() - head.used_at >= self._tiers.settings.idle_after * MICROSECONDS
 
-    async def attend(self, key: str) -> None:
-        """Deal with a row that has come due: an expired context, or a tombstone that has served its time."""
+    async def attend(self, key: str) -> bool:
+        """Deal with an expired context, or a tombstone that has served its time. Or return True: it needs a trim."""
         tiers = self._tiers
         row = await tiers.read_rows.one(key)
         if row is None or row.due_at is None or row.due_at > tiers.runtime.now():
-            return
+            return False
         if row.updated_at is not None:
+            if not archived_head(row).is_doomed(tiers.runtime.now()):
+                return True
             await self.remove_doomed(key)
             if (await self._flusher.flush(key)).archived.version == 0:  # if not, a newer commit has saved it
                 await self.evict(key)
         elif self.keeps_tombstones:
             await self._blocks.sweep(key, row)
-            await tiers.write_head(key, Head(row.generation), row)
+            await tiers.write_head(key, archived_head(row), row)
         elif await tiers.grid.get(key) is None:
             await self._blocks.sweep(key, row)
             await tiers.archive.remove_head(key, row.revision)
+        return False
 
     def sweep_later(self, key: str) -> None:
         async def sweep() -> None:

@@ -25,6 +25,8 @@ class Roster(NamedTuple):
     membership: str | None
     """The grid's members when every head was last flushed."""
     scanned_at: int
+    key_id: int | None = None
+    """The key that a replica last said it encrypts with."""
 
     def janitor(self, now: int) -> bytes | None:
         """Return the oldest replica alive. All the janitor's work may be done twice, so this need not be exact."""
@@ -72,8 +74,8 @@ def _decode(data: bytes) -> Roster:
     except CorruptError:
         fields = None
     match fields:
-        case [dict(replicas), str() | None as membership, scanned_at, *_] if is_number(scanned_at) and all(
-            type(name) is bytes and is_number(until) for name, until in replicas.items()
-        ):
-            return Roster(dict(replicas), membership, scanned_at)
+        case [dict(replicas), str() | None as membership, scanned_at, int() | None as key_id, *_] if is_number(
+            scanned_at
+        ) and all(type(name) is bytes and is_number(until) for name, until in replicas.items()):
+            return Roster(dict(replicas), membership, scanned_at, key_id)
     return Roster({}, None, 0)

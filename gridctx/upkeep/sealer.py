@@ -22,19 +22,21 @@ async def seal(blocks: Blocks, local: Local, key: str, head: Head, revision: int
     """Return the head with every commit sealed, to be written to the archive at `revision`."""
     reader = Reader(blocks, key, head)
     unsealed = await reader.entries(head.sealed)
-    runs = group([span.ref.size for span in head.spans] + [len(entry.body) for entry in unsealed], len(head.spans))
+    spans = list(head.spans[: bool(head.oldest)])  # the ids of trimmed commits stay a block of their own
+    sealed_spans = head.spans[len(spans) :]
+    count = len(sealed_spans)
+    runs = group([span.ref.size for span in sealed_spans] + [len(entry.body) for entry in unsealed], count)
 
-    spans: list[Span] = []
     made = []
     for run in runs:
         after, messages = (spans[-1].version, spans[-1].messages) if spans else (0, 0)
-        old = head.spans[run.start : run.stop]
-        new = unsealed[max(run.start - len(head.spans), 0) : max(run.stop - len(head.spans), 0)]
+        old = sealed_spans[run.start : run.stop]
+        new = unsealed[max(run.start - count, 0) : max(run.stop - count, 0)]
         if run is runs[-1]:  # usually the only one with new commits, which then need no decoding
             messages = head.messages
         else:
             messages = (old[-1].messages if old else messages) + sum(message_growth(e.decode().ops) for e in new)
-        ref = old[0].ref if old else head.commits[run.start - len(head.spans)]
+        ref = old[0].ref if old else head.commits[run.start - count]
         if len(run) > 1 or not isinstance(ref, BlockRef):
             entries = (await reader.entries(after, old[-1].version) if old else []) + new
             made.append(commit_block([entry.body for entry in entries], head.generation, revision))

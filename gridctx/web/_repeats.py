@@ -70,7 +70,9 @@ class Recording:
         return {"status": self._status, "headers": self._headers, "body": body}
 
 
-def answer_repeat(result: dict[str, Any]) -> Reply:
+def answer_repeat(result: dict[str, Any] | None) -> Reply:
+    if result is None:
+        return refusal(409, "AlreadyDone", "the first response has been trimmed from the history")
     if result["body"] is None:
         return refusal(
             409, "AlreadyDone", f"the first response was a file or over {LARGEST_BODY} bytes, and is not kept"

@@ -79,7 +79,7 @@ def assemble(bodies=BODIES, change=lambda kind, body: body):
         ttl=10**15,
         messages=7,
         size=300,
-        lock=Hold(bytes(8), NOW),
+        lock=Hold(bytes(8), NOW, "gateway host:1"),
         used_at=NOW,
     )
     return head, pieces

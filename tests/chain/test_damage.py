@@ -136,8 +136,8 @@ def test_a_key_whose_class_cannot_be_hashed_here_is_passed_on():
 
 @pytest.mark.parametrize("name", ["", "stray", "2", "2.", "2.x7.ab.0", "2.t.ab.0"])
 def test_a_block_with_a_strange_name_is_left_alone(name):
-    assert not is_abandoned(name, 2, 7, NOW)
-    assert is_abandoned(name, 3, 7, NOW) == name.startswith("2.")
+    assert not is_abandoned(name, 2, 7, 0, NOW)
+    assert is_abandoned(name, 3, 7, 0, NOW) == name.startswith("2.")
 
 
 @pytest.mark.parametrize("sound_checksum", [False, True])
@@ -154,7 +154,7 @@ async def test_only_a_sound_placeholder_is_replaced(world, sound_checksum):
     world.set_grid("chat", head)
 
 
-@pytest.mark.parametrize(("index", "value"), [(1, 2), (2, 7), (3, 2), (5, 1)], ids=["format", "kind", "codec", "key"])
+@pytest.mark.parametrize(("index", "value"), [(1, 2), (2, 9), (3, 2), (5, 1)], ids=["format", "kind", "codec", "key"])
 @pytest.mark.parametrize("target", ["grid head", "archive head", "block", "snapshot", "commit"])
 @in_world
 async def test_a_newer_envelope_says_so_and_is_left_alone(world, target, index, value):

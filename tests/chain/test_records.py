@@ -46,12 +46,12 @@ def test_a_sound_record_can_still_be_the_wrong_one():
 
 def test_a_block_is_abandoned_only_once_no_head_can_come_to_name_it():
     day = (LARGE_COMMIT_GRACE + 1) * 1_000_000
-    assert is_abandoned("2.7.ab.0", 2, 7, 0)
-    assert not is_abandoned("2.8.ab.0", 2, 7, day)
-    assert not is_abandoned("2.t0.ab.0", 2, 7, day // 2)
-    assert is_abandoned("2.t0.ab.0", 2, 7, day)
-    assert is_abandoned("1.t0.ab.0", 2, 7, 0)
-    assert not is_abandoned("3.1.ab.0", 2, 7, day)
+    assert is_abandoned("2.7.ab.0", 2, 7, 0, 0)
+    assert not is_abandoned("2.8.ab.0", 2, 7, 0, day)
+    assert not is_abandoned("2.t0.ab.0", 2, 7, 0, day // 2)
+    assert is_abandoned("2.t0.ab.0", 2, 7, 0, day)
+    assert is_abandoned("1.t0.ab.0", 2, 7, 0, 0)
+    assert not is_abandoned("3.1.ab.0", 2, 7, 0, day)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -7,6 +7,7 @@ tombstone) is a century later, so the stores read the same on any day in between
 import asyncio
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
+from unittest import mock
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -29,6 +30,7 @@ async def tell():
     await _long(world)
     await _rescued(world, store)
     await _chained(store)
+    await _rewritten(world)
     await store.flush()
     await asyncio.sleep(1)
 
@@ -36,7 +38,8 @@ async def tell():
     await _large(world, last)
     await last.append("long", "unflushed")
     await last.append("only in the grid", "one", "two")
-    ctx = await last.open("locked", lock=True).__aenter__()
+    with mock.patch("gridctx.turns.lock._HOST", "host"), mock.patch("os.getpid", return_value=1):
+        ctx = await last.open("locked", lock=True).__aenter__()
     ctx.messages.append("under the lock")
     await ctx.save()
     for node in world.nodes:
@@ -96,6 +99,15 @@ async def _chained(store):
     async with store.open("chained", key="click", lock=True, caller=trace) as ctx:
         await store.append("chained", "result", lock=True, caller=await ctx.headers())
         ctx.result = {"reply": b"bytes"}
+
+
+async def _rewritten(world):
+    store = await world.quiet_node(skew=SKEW, keep_history=1, ttl=CENTURY)
+    await store.append("rewritten", "a secret", key="trimmed")
+    await store.append("rewritten", "kept")
+    assert await store.trim(["rewritten"]) == await store.redact("rewritten", "secret") == 1
+    await store.close()
+    await (await world.quiet_node(skew=SKEW, keep_history="all")).trim(["rewritten"])  # or a janitor would go on
 
 
 async def _long(world):

@@ -38,6 +38,7 @@ MESSAGES = {
     "rescued": ["won", "lost"],
     "chained": ["result"],
     "reborn": ["anew"],
+    "rewritten": ["a ******", "kept"],
     "locked": ["under the lock"],
     "only in the grid": ["one", "two"],
 }
@@ -57,6 +58,7 @@ async def test_a_golden_store_reads_as_it_was_written_and_goes_on(golden, tiers,
     await check_keys(golden)
     await check_call_chain(golden)
     await check_rescue(golden)
+    await check_rewritten(golden)
     await check_tombstones(golden)
     with pytest.raises(LockedError):
         await golden.append("locked", "too soon", lock=True, lock_wait=0)
@@ -73,6 +75,15 @@ async def check_snapshot_and_merged_blocks(store):
     assert (ctx.version, ctx.messages, ctx.state) == (26, MESSAGES["long"], {"page": "x" * 12_000})
     assert (await store.get("long", at=3)).state == {"page": "b" * 12_000}
     assert [commit.messages for commit in await store.history("long")] == [[one] for one in MESSAGES["long"]]
+
+
+async def check_rewritten(store):
+    found = await store.inspect("rewritten")
+    assert (found.oldest_version, found.redactions, found.summary.expires_at.year) == (1, 1, 2124)
+    assert (await store.get("rewritten", at=1)).messages == ["a ******"]
+    async with store.open("rewritten", key="trimmed") as ctx:
+        assert ctx.repeated
+    assert (await store.inspect("reborn")).ended == "deleted"
 
 
 async def check_values(store):

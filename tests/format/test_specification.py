@@ -1,5 +1,6 @@
-"""A second reader, which follows `docs/format.md` and imports nothing from gridctx."""
+"""A second reader, which follows `docs/format.md` and reads with no code of gridctx."""
 
+import hmac
 import sqlite3
 import struct
 from contextlib import closing
@@ -9,7 +10,10 @@ from zlib import crc32
 import lz4.block
 import msgpack
 import pytest
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from msgpack import ExtType
+
+import gridctx
 
 HEAD, COMMIT, BLOCK, SNAPSHOT = 1, 3, 4, 5
 INSTANCE = ExtType(8, b"")
@@ -75,7 +79,7 @@ def read(db, key):
                 for operation in decode(body[12:])[4]:
                     apply(document, *operation)
         assert tip == stated_tip
-    assert (len(head), head[11]) == (18, len(document["messages"]))
+    assert (len(head), head[11]) == (20, len(document["messages"]))
     return document
 
 
@@ -108,3 +112,18 @@ def test_values_are_encoded_as_specified(db):
     assert slots["containers"][1:4] == [[ExtType(6, b""), 1, [2]], [ExtType(7, b"")], [ExtType(7, b""), 3]]
     assert slots["order"] == [INSTANCE, "golden.Order", {"id": "A17", "total": ExtType(4, b"0.00")}]
     assert slots["address"][2] == {"city": "Oslo", "floor": 0, "*set": ["city", "door"], "*extra": {"door": "B"}}
+
+
+def test_records_are_encrypted_as_specified(tmp_path):
+    def mac(key, data):
+        return hmac.digest(key, data, "sha256")
+
+    key, place = bytes(range(32)), b"\x1fchat"
+    with gridctx.connect_sync(f"sqlite:///{tmp_path}/a.db", encryption_keys=key) as store:
+        store.append("chat", "Hello")
+    with closing(sqlite3.connect(tmp_path / "a.db")) as db:
+        [(stored,)] = db.execute("SELECT data FROM gridctx_heads")
+    assert stored[:6] == b"\xc1\x01\x08\x00" + mac(key, b"gridctx id")[:2]
+    salt, rest = stored[14:38], stored[38:]
+    data = AESGCM(mac(mac(key, b"gridctx keys"), salt)).decrypt(bytes(12), rest, place)
+    assert (data[:3], salt) == (b"\xc1\x01\x01", mac(mac(key, b"gridctx salts"), b"\0\0\0\5" + place + data)[:24])

@@ -4,18 +4,20 @@ import multiprocessing
 import sys
 import traceback
 from collections import Counter
+from functools import partial
 
 from tqdm import tqdm
 
+from tests.sim.rewrites import RewriteRun
 from tests.sim.run import Run, show, small_sizes
 
 
-def play(seeds):
+def play(kind, seeds):
     """Return the failures, and counts of what the runs did."""
     failures, counts = [], Counter()
     with small_sizes():
         for seed in seeds:
-            run = Run(seed)
+            run = kind(seed)
             if run.play():
                 failures.append((seed, f"{type(run.failure).__name__}: {run.failure}", show(run, last=25)))
             counts.update(run.counts())
@@ -28,11 +30,13 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first of those seeds (default: 0)")
     parser.add_argument("--jobs", type=int, help="how many processes (default: one for each core)")
     parser.add_argument("--seed", type=int, help="play only this seed, and print its whole schedule")
+    parser.add_argument("--rewrites", action="store_true", help="race turns with redact, trim and rekey")
     arguments = parser.parse_args()
+    kind = RewriteRun if arguments.rewrites else Run
 
     if arguments.seed is not None:
         with small_sizes():
-            run = Run(arguments.seed)
+            run = kind(arguments.seed)
             failure = run.play()
         print(show(run))
         if failure:
@@ -43,7 +47,8 @@ def main():
     seeds = range(arguments.first, arguments.first + arguments.seeds)
     failed, counts = 0, Counter()
     with multiprocessing.Pool(arguments.jobs) as pool, tqdm(total=len(seeds), unit="seed", disable=None) as progress:
-        for done, failures, some in pool.imap_unordered(play, [seeds[i : i + 50] for i in range(0, len(seeds), 50)]):
+        batches = [seeds[i : i + 50] for i in range(0, len(seeds), 50)]
+        for done, failures, some in pool.imap_unordered(partial(play, kind), batches):
             for seed, failure, schedule in failures:
                 progress.write(f"seed {seed}: {failure}" if failed else schedule)
                 failed += 1

@@ -113,6 +113,8 @@ class _Tracebacks(logging.Handler):
 
 
 class Run:
+    work, weights = Call, WEIGHTS
+
     def __init__(self, seed):
         self.seed = seed
         self.rng = rng = random.Random(seed)
@@ -252,14 +254,15 @@ class Run:
         faults.cancel()
         await asyncio.wait([faults, *self.closing])
         if self.failure is None:
-            checks.check(self, await self._settle())
+            await self._settle()
+            await self._audit()
 
     async def _user(self):
         rng = self.rng
         for _ in range(8):
             await asyncio.sleep(rng.random() * self.pause)
             node, id = rng.choice(self.nodes), rng.choice(self.ids)
-            (kind,) = rng.choices(self.kinds, [WEIGHTS[kind] for kind in self.kinds])
+            (kind,) = rng.choices(self.kinds, [self.weights[kind] for kind in self.kinds])
             self.note(f"{node.name}: {kind} {id}")
             self.calls += 1
             node.calls.append(task := asyncio.create_task(self._call(node, id, kind)))
@@ -267,7 +270,7 @@ class Run:
 
     async def _call(self, node, id, kind):
         started, was_connected = self.loop.time(), bool(node.store._connection._running)
-        work = getattr(Call(self, node, id), kind)()
+        work = getattr(self.work(self, node, id), kind)()
         try:
             await (_CancelledAt(work, self.rng.randrange(12)) if self.rng.random() < self.cancel_rate else work)
         except asyncio.CancelledError:
@@ -349,7 +352,7 @@ class Run:
             node.side = 0
 
     async def _settle(self):
-        """End the faults, give flushers and janitors their time, and read every context from the archive alone."""
+        """End the faults, and give flushers and janitors their time."""
         self.note("the faults end")
         self.request_faults, self.outages = {"grid": [], "archive": []}, {}
         if self.grids[0] is not self.grids[1]:
@@ -365,12 +368,15 @@ class Run:
             node.is_dead = True
             await crash(node.store)
 
+    async def _audit(self):
+        """Read every context from the archive alone, and check."""
         self.grids = [MemoryGrid(timer=self.loop.time)] * 2
         auditor = Node(self, "auditor")
         auditor.skew = -1000  # so that nothing has expired
         async with auditor.store as store:
             ids = list(self.ledger.chains)
-            return dict(zip(ids, await asyncio.gather(*map(store.get, ids)), strict=True))
+            cold = dict(zip(ids, await asyncio.gather(*map(store.get, ids)), strict=True))
+        checks.check(self, cold)
 
 
 def show(run, last=None):

@@ -7,6 +7,7 @@ import pytest
 
 from tests.faults import test_first_try, test_schedules
 from tests.sim.mutants import MUTANTS, without
+from tests.sim.rewrites import RewriteRun
 from tests.sim.run import FOCUS_CYCLE, FOCUSES, Run, show, small_sizes
 
 # Where a safeguard's race is rare among all seeds, only the seeds of one focus are searched.
@@ -28,12 +29,12 @@ FORCED = {
 }
 
 
-@pytest.mark.parametrize("first", range(0, 300, 100))
-def test_every_promise_holds(first):
+@pytest.mark.parametrize(("kind", "first"), [(Run, 0), (Run, 100), (Run, 200), (RewriteRun, 0)])
+def test_every_promise_holds(kind, first):
     counts = Counter()
     with small_sizes():
         for seed in range(first, first + 100):
-            run = Run(seed)
+            run = kind(seed)
             assert run.play() is None, show(run, last=25)
             counts.update(run.counts())
     assert min(counts.values()) > 0, "these runs did not reach every mechanism"

@@ -11,13 +11,12 @@ from hazelcast.errors import HazelcastError
 from gridctx.backends.hazelcast import wire
 from gridctx.backends.hazelcast.calls import DELETE, GET, PUT_IF_ABSENT, REPLACE_IF_SAME, SET, Calls
 from gridctx.backends.hazelcast.client import Client
-from gridctx.backends.interfaces import BlockId, Grid
+from gridctx.backends.interfaces import BLOCK_TTL, BlockId, Grid
 from gridctx.backends.shapes import as_bytes, foreign
 from gridctx.errors import CorruptError, InvalidError, OutcomeUnknownError, UnavailableError
 
 log = logging.getLogger("gridctx")
 
-BLOCK_TTL = 600
 PROBE = "gridctx.probe"
 
 _NEVER = (2**31 - 1) * 1000  # members report "no limit" as this many milliseconds, or more
@@ -122,11 +121,11 @@ class HazelcastGrid(Grid):
         values = zip(names, found, strict=True)
         return {name: as_bytes(value, key, self.address) for name, value in values if value is not None}
 
-    async def put_blocks(self, key: str, blocks: Mapping[str, bytes]) -> None:
+    async def put_blocks(self, key: str, blocks: Mapping[str, bytes], ttl: int = BLOCK_TTL) -> None:
         self._require_online()
         try:
             await asyncio.gather(
-                *(self._on_blocks(SET, BlockId(key, name), data, ttl=BLOCK_TTL) for name, data in blocks.items())
+                *(self._on_blocks(SET, BlockId(key, name), data, ttl=ttl) for name, data in blocks.items())
             )
         except _FAILURES as error:
             raise self._unconfirmed(error) from None

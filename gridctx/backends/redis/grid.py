@@ -22,7 +22,7 @@ from typing import Any
 
 from hiredis import ReplyError
 
-from gridctx.backends.interfaces import Grid
+from gridctx.backends.interfaces import BLOCK_TTL, Grid
 from gridctx.backends.redis.address import Address
 from gridctx.backends.redis.checks import require_commands, warn_of_risks
 from gridctx.backends.redis.link import Link, UnreplicatedError, Word, code_of
@@ -30,7 +30,6 @@ from gridctx.backends.redis.primary import Links, Primary
 from gridctx.backends.shapes import foreign
 from gridctx.errors import InvalidError, OutcomeUnknownError, UnavailableError
 
-BLOCK_TTL = 600
 _LATEST_ARRIVAL = 600  # seconds after which a write that was cut off is taken to have arrived, or never to
 
 _PUT_IF_ABSENT = (
@@ -39,7 +38,7 @@ _PUT_IF_ABSENT = (
 _REPLACE_IF_SAME = b"if redis.call('GET',KEYS[1])~=ARGV[1] then return 0 end redis.call('SET',KEYS[1],ARGV[2]) return 1"
 _REMOVE_IF_SAME = b"if redis.call('GET',KEYS[1])~=ARGV[1] then return 0 end return redis.call('DEL',KEYS[1])"
 _FENCE_AND_GET = b"redis.call('SET',KEYS[2],'','EX',60) return redis.call('GET',KEYS[1])"
-_PUT_BLOCKS = b"for i,key in ipairs(KEYS) do redis.call('SET',key,ARGV[i],'EX',%d) end" % BLOCK_TTL
+_PUT_BLOCKS = b"for i,key in ipairs(KEYS) do redis.call('SET',key,ARGV[i],'EX',ARGV[#ARGV]) end"
 
 
 class RedisGrid(Grid):
@@ -109,11 +108,11 @@ class RedisGrid(Grid):
         found = await self._read((await self._links()).direct, key, "MGET", *self._block_keys(key, names))
         return {name: data for name, data in zip(names, found, strict=True) if data is not None}
 
-    async def put_blocks(self, key: str, blocks: Mapping[str, bytes]) -> None:
+    async def put_blocks(self, key: str, blocks: Mapping[str, bytes], ttl: int = BLOCK_TTL) -> None:
         """It waits for no replica: the archive has every block."""
         if blocks:
             link, keys = (await self._links()).direct, self._block_keys(key, list(blocks))
-            await self._write(link, key, "EVAL", _PUT_BLOCKS, len(keys), *keys, *blocks.values())
+            await self._write(link, key, "EVAL", _PUT_BLOCKS, len(keys), *keys, *blocks.values(), ttl)
 
     async def remove_blocks(self, key: str, names: Sequence[str]) -> None:
         if names:

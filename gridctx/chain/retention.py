@@ -1,0 +1,48 @@
+"""`keep_history`: which commits a context keeps, and when the janitor has to come and trim it.
+
+The rule travels in the head, so that a janitor in a service without the setting applies it too.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gridctx.chain.head import Head
+from gridctx.chain.shapes import is_count
+
+_IN_META = "keep_history"
+
+
+class Keep(NamedTuple):
+    """The newest so many commits, or those up to an age in microseconds; with neither, all."""
+
+    commits: int | None = None
+    age: int | None = None
+
+    @classmethod
+    def of(cls, head: Head) -> "Keep":
+        match head.meta.get(_IN_META):
+            case (commits, age) if all(limit is None or is_count(limit) for limit in (commits, age)):
+                return cls(commits, age)
+        return cls()
+
+    def stamped_on(self, head: Head) -> Head:
+        return head if head.meta.get(_IN_META) == self else head._replace(meta=head.meta | {_IN_META: tuple(self)})
+
+    def surplus(self, times: Sequence[int], now: int, grace: int) -> int:
+        """Return how many of the oldest commits go. None does that is younger than `grace`."""
+        if self.commits is None and self.age is None:
+            return 0
+        most = max(len(times) - (self.commits or 0), 0)
+        limit = now - max(self.age or 0, grace)
+        return next((index for index in range(most) if times[index] > limit), most)
+
+
+def trim_due(head: Head, grace: int) -> int | None:
+    """A trim writes the whole context, so it waits until there is a fair amount to take."""
+    keep = Keep.of(head)
+    if keep == Keep() or head.version - head.oldest <= (keep.commits or 0):
+        return None
+    rested = (head.past.trimmed_at or head.created_at) + 2 * grace
+    if keep.age is None:
+        return rested
+    return max((head.past.kept_since or head.created_at) + keep.age + keep.age // 10, rested)

@@ -1,0 +1,84 @@
+"""Deleting every context of one owner, or every one that has been idle since some time."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import reduce
+from typing import Any
+
+from gridctx import catalogue
+from gridctx.chain.head import Head
+from gridctx.chain.keys import inner_namespace, is_context_key, is_key_within, names_within, split_key
+from gridctx.errors import CorruptError, InvalidError
+from gridctx.turns.replica import Replica
+from gridctx.upkeep.scan import scan_heads
+
+_RESERVED = "gridctx."
+_MOST_PASSES = 3
+_AT_ONCE = 1000
+
+
+def read_namespaces(own: str, given: Any) -> list[str] | None:
+    """Return the namespaces that a caller has named from within `own`; or None for `own` and all inside it."""
+    if given is None:
+        return [own]
+    if given == "all":
+        return None
+    paths = [] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    if not paths or not all(isinstance(path, str | tuple | list) for path in paths):
+        raise InvalidError('namespaces must be "all", or a list of names that is not empty')
+    found = (reduce(inner_namespace, [path] * bool(path) if isinstance(path, str) else path, own) for path in paths)
+    return list(dict.fromkeys(found))
+
+
+async def erase(replica: Replica, own: str, namespaces: list[str] | None, owner: str | None, before: int | None) -> int:
+    """It looks again for as long as it finds any, or:  A reads a context to fork it;  we list;  A writes the fork.
+
+    A fork checks afterwards that its source is still there. If it was, then our next pass comes after the fork.
+    """
+    total = 0
+    for _ in range(_MOST_PASSES):
+        total += (count := await _erase_once(replica, own, namespaces, owner, before))
+        if not count or owner is None:  # a fork is new, and so not from `before`
+            break
+    return total
+
+
+async def _erase_once(
+    replica: Replica, own: str, namespaces: list[str] | None, owner: str | None, before: int | None
+) -> int:
+    """Look in the grid first and in the archive second, so that a context on its way there is in one of them."""
+
+    def is_asked_for(key: str) -> bool:
+        if namespaces is not None:
+            return is_context_key(key) and split_key(key)[0] in named
+        return is_key_within(own, key) and is_swept(split_key(key)[0])
+
+    def is_swept(namespace: str) -> bool:
+        """gridctx's own namespaces hold tokens and the audit log, which must not go just for being old."""
+        return owner is not None or not any(name.startswith(_RESERVED) for name in names_within(own, namespace))
+
+    def matches(head: Head) -> bool:
+        return head.version > 0 and owner in (None, head.owner) and (before is None or head.updated_at < before)
+
+    async def flush(key: str) -> int:
+        with suppress(CorruptError):
+            await replica.patiently(key, lambda: replica.flusher.flush(key))
+        return 0
+
+    named = set(namespaces or ())
+    await catalogue.count(filter(is_asked_for, replica.flusher.keys_of(owner)), flush)  # the grid may have lost them
+    keys: dict[str, None] = {}
+    async for heads in scan_heads(replica.tiers, is_asked_for):
+        keys |= {key: None for key, head in heads.items() if isinstance(head, Head) and matches(head)}
+
+    total = 0
+    for namespace in namespaces or filter(is_swept, await catalogue.namespaces(replica, own)):
+        async for row in catalogue.rows(replica, namespace, owner, None if before is None else (before, "")):
+            keys[row.key] = None
+            if len(keys) >= _AT_ONCE:
+                total, keys = total + await _delete(replica, keys, owner, matches), {}
+    return total + await _delete(replica, keys, owner, matches)
+
+
+async def _delete(replica: Replica, keys: Iterable[str], owner: str | None, matches: Callable[[Head], bool]) -> int:
+    return await catalogue.count(keys, lambda key: catalogue.delete(replica, key, owner, only_if=matches))

@@ -1,0 +1,128 @@
+"""What has become of one context. It looks at each tier as it is, and loads nothing into any of them."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Literal
+
+from gridctx.chain.commit import RESCUED
+from gridctx.chain.head import Head, is_placeholder
+from gridctx.chain.keys import split_key
+from gridctx.chain.record import Unreadable
+from gridctx.errors import CorruptError
+from gridctx.history import Summary, summarise, to_datetime
+from gridctx.turns.blocks import MissingBlockError
+from gridctx.turns.replica import Replica
+from gridctx.turns.tiers import archived_head
+from gridctx.values.codec import pack
+
+Status = Literal["active", "archived", "expired", "deleted", "unknown"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rescue:
+    """A commit that a grid fault lost, and that was applied again."""
+
+    version: int
+    time: datetime
+    service: str | None
+    set_aside: int
+    """How many of its changes were not applied."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Inspection:
+    """The facts about one id, without its content."""
+
+    id: str
+    status: Status
+    summary: Summary | None = None
+    versions: dict[str, int | None] = field(default_factory=lambda: dict.fromkeys(("local", "grid", "archive")))
+    """None where a tier does not have the context."""
+    oldest_version: int = 0
+    lock_holder: str | None = None
+    locked_until: datetime | None = None
+    sizes: dict[str, int] = field(default_factory=dict)
+    """Of each part, in bytes, encoded but not compressed."""
+    rescues: list[Rescue] = field(default_factory=list)
+    redactions: int = 0
+    ended: Literal["expired", "deleted"] | None = None
+    """How a context of this id last ended: this one, or one before it."""
+    ended_at: datetime | None = None
+    damage: str | None = None
+    """Why it cannot be read."""
+
+
+async def inspect(replica: Replica, key: str, owner: str | None) -> Inspection:
+    missed = None
+    while True:
+        try:
+            return await replica.patiently(None, lambda: _inspect(replica, key, owner, missed))  # noqa: B023
+        except _MovedError as error:
+            missed = error.piece
+
+
+class _MovedError(Exception):
+    """A block is missing, as it is for a moment whenever blocks are merged."""
+
+    def __init__(self, piece: str) -> None:
+        self.piece = piece
+
+
+async def _inspect(replica: Replica, key: str, owner: str | None, missed: str | None) -> Inspection:
+    tiers, now = replica.tiers, replica.runtime.now()
+    unknown = Inspection(id=split_key(key)[1], status="unknown")
+    data = await tiers.grid.get(key)
+    data = None if data is None or is_placeholder(data) else data
+    row = await tiers.read_rows.one(key)
+    try:
+        active, archived = Head.decode(data) if data else Head(), archived_head(row)
+    except CorruptError as error:
+        if owner is not None and (row is None or row.owner != owner):
+            return unknown
+        is_deleted = row is not None and row.updated_at is None and (data is None or isinstance(data, Unreadable))
+        return replace(unknown, status="deleted" if is_deleted else "active" if data else "archived", damage=str(error))
+
+    is_active = active.generation >= archived.generation and (active.version > 0 or not archived.version)
+    head = active.with_blocks_of(archived) if is_active else archived
+    if tiers.turns_away(head, owner) or (owner is not None and not head.version):  # a tombstone has no owner
+        return unknown
+    ending = head.ending(now) if head.is_doomed(now) else head.ended
+    found = replace(unknown, ended=ending[0], ended_at=to_datetime(ending[1])) if ending else unknown
+    if active.lock and active.is_locked(now):
+        found = replace(found, lock_holder=active.lock.holder, locked_until=to_datetime(active.lock.until))
+    if head.is_doomed(now) or not head.version:
+        return replace(found, status=found.ended or ("deleted" if head.generation else "unknown"))
+
+    local = replica.local.get(key)
+    copies = {"local": local, "grid": active, "archive": archived}
+    found = replace(
+        found,
+        status="active" if is_active else "archived",
+        summary=summarise(key, head),
+        versions={
+            tier: copy.version or None if copy and copy.generation == head.generation else None
+            for tier, copy in copies.items()
+        },
+        oldest_version=head.oldest,
+        redactions=head.past.redactions,
+    )
+    try:
+        # The archive's chain stands if the two differ, and has every block that it names.
+        chain = head if head.extends(archived) else archived
+        chronicle = await replica.passing_reader(key, chain, is_cold=not is_active).chronicle()
+        document = chronicle.origin.advance(chronicle.commits, chain.tip).document
+    except CorruptError as error:
+        if isinstance(error, MissingBlockError) and error.piece != missed:
+            raise _MovedError(error.piece) from None
+        return replace(found, damage=str(error))
+    rescues = [
+        Rescue(
+            version=version,
+            time=to_datetime(commit.time),
+            service=commit.service or None,
+            set_aside=len(commit.meta.get("set_aside", ())),
+        )
+        for version, commit in enumerate(chronicle.commits, chain.oldest + 1)
+        if commit.flags & RESCUED
+    ]
+    return replace(found, sizes={part: len(pack(value)) for part, value in document.items()}, rescues=rescues)

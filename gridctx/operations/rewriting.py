@@ -1,0 +1,79 @@
+"""The calls that rewrite history: `redact` for one context, and `trim` and `rekey` for any number."""
+
+from collections.abc import Awaitable, Callable, Iterable
+
+from gridctx import catalogue
+from gridctx.chain.head import Head
+from gridctx.chain.keys import is_key_within
+from gridctx.chain.redaction import SHORTEST
+from gridctx.errors import CorruptError, InvalidError, OutcomeUnknownError, UnavailableError
+from gridctx.transfer.exporting import every_key
+from gridctx.turns.replica import Replica, absent
+from gridctx.upkeep.scan import scan_heads
+
+_AT_ONCE = 8  # each holds a whole history in memory
+
+
+async def redact(replica: Replica, key: str, owner: str | None, text: object) -> int:
+    if not isinstance(text, str) or len(text) < SHORTEST:
+        raise InvalidError(f"the text to redact must be a str of {SHORTEST} characters or more")
+    head = (await replica.patiently(key, lambda: replica.head(key))).head
+    if replica.tiers.turns_away(head, owner):
+        raise absent(key)
+    if head.is_doomed(replica.runtime.now()):
+        await replica.patiently(key, lambda: replica.remover.remove_doomed(key))
+    rewrite = replica.rewrite(key)
+    try:
+        count = await replica.patiently(key, lambda: rewrite.redact(text, lambda head: not head.is_foreign_to(owner)))
+    except UnavailableError as error:
+        raise OutcomeUnknownError(f"a redaction has begun but not finished; repeat it ({error})") from error
+    if count is None:
+        raise absent(key)
+    return count
+
+
+async def trim(replica: Replica, namespace: str, keys: Iterable[str] | None) -> int:
+    if replica.settings.keep_history is None:
+        raise InvalidError("trim applies the setting keep_history (GRIDCTX_KEEP_HISTORY), which is not set")
+
+    def one(key: str) -> Awaitable[int]:
+        rewrite = replica.rewrite(key)
+        return replica.patiently(key, lambda: rewrite.trim(is_scheduled=False))
+
+    return await _each(replica, namespace, keys, one)
+
+
+async def rekey(replica: Replica, namespace: str) -> int:
+    if replica.settings.encryption_keys is None:
+        raise InvalidError("rekey applies the setting encryption_keys (GRIDCTX_ENCRYPTION_KEYS), which is not set")
+
+    def one(key: str) -> Awaitable[int]:
+        return replica.patiently(key, replica.rewrite(key).rekey)
+
+    async for heads in scan_heads(replica.tiers, lambda key: is_key_within(namespace, key)):
+        await catalogue.count([key for key, head in heads.items() if isinstance(head, Head) and not head.version], one)
+    return await _each(replica, namespace, None, one)
+
+
+async def _each(
+    replica: Replica, namespace: str, keys: Iterable[str] | None, call: Callable[[str], Awaitable[int]]
+) -> int:
+    """A damaged context does not stop the others, and is reported at the end."""
+    damage: list[str] = []
+
+    async def one(key: str) -> int:
+        try:
+            return await call(key)
+        except CorruptError as error:
+            damage.append(str(error))
+            return 0
+
+    total = 0
+    if keys is None:
+        async for page in every_key(replica, namespace):
+            total += await catalogue.count(page, one, _AT_ONCE)
+    else:
+        total = await catalogue.count(keys, one, _AT_ONCE)
+    if damage:
+        raise CorruptError(f"all but {len(damage)} were done, which cannot be read; the first is {damage[0]}")
+    return total

@@ -1,0 +1,170 @@
+"""Rewriting a context's whole history: to trim it, to redact it, or to encrypt it with another key.
+
+Like sealing, it starts from the archive's head, writes blocks under new names, and replaces the row on condition of its
+revision. A flush then brings the grid up to date, and the old blocks go last.
+
+Trimming and encrypting keep every tip, so turns go on meanwhile, and the grid merely takes a newer *edition* of the
+list of blocks. A redaction changes the chain. To the grid that looks like a fault, after which the archive's chain
+stands. So it first *freezes* the grid's head, which makes writers wait. Otherwise:
+
+    A flushes v7;  B commits v8 and is acknowledged;  A replaces v1 to v7;  v8 is rescued, and may be set aside.
+
+A freeze runs out by itself. If A stalls for that long, the rescue is what happens.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from gridctx.chain.chronicle import Chronicle
+from gridctx.chain.head import Head
+from gridctx.chain.redaction import redact
+from gridctx.chain.retention import Keep, trim_due
+from gridctx.errors import CorruptError, GridctxError, UnavailableError
+from gridctx.turns.blocks import Blocks, MissingBlockError
+from gridctx.turns.local import Local
+from gridctx.turns.reader import Reader
+from gridctx.turns.runtime import MICROSECONDS
+from gridctx.turns.tiers import Tiers, archived_head
+from gridctx.turns.writer import Writer
+from gridctx.upkeep.flusher import Flusher
+
+Change = Callable[[Head, Chronicle], tuple[Head, Chronicle] | None]
+
+_TRIES_UNFROZEN = 2  # then the flushes of a busy context would go on overtaking it
+
+
+class Rewrite:
+    """One rewrite of one context. Each method may be repeated after an error, under the caller's deadline."""
+
+    def __init__(self, tiers: Tiers, local: Local, writer: Writer, flusher: Flusher, key: str) -> None:
+        self._tiers, self._local, self._writer, self._flusher, self._key = tiers, local, writer, flusher, key
+        self._blocks = Blocks(tiers, caches=False)
+        self._freezes: list[int] = []  # the end of each that may stand, which also tells it from another's
+        self._retired: set[str] = set()
+        self._count = 0  # the most that any attempt has found, since one with an unknown outcome leaves none
+
+    async def redact(self, text: str, may_see: Callable[[Head], bool]) -> int | None:
+        """Return how many commits held the text, or None if there is no such context."""
+        is_found = False
+
+        def change(head: Head, chronicle: Chronicle) -> tuple[Head, Chronicle] | None:
+            nonlocal is_found
+            if not (is_found := may_see(head)):
+                return None
+            masked, count = redact(chronicle, text)
+            self._count = max(self._count, count)
+            grown = sum(new.growth - old.growth for old, new in zip(chronicle.commits, masked.commits, strict=True))
+            past = head.past._replace(redactions=head.past.redactions + 1)
+            return head._replace(past=past, size=max(head.size + grown, 0)), masked
+
+        await self._run(change, freezes=True)
+        self._local.drop(self._key)
+        return self._count if is_found else None
+
+    async def trim(self, *, is_scheduled: bool) -> int:
+        """Return how many commits went. A scheduled trim spares those that open turns and watchers may still need."""
+        tiers = self._tiers
+
+        def change(head: Head, chronicle: Chronicle) -> tuple[Head, Chronicle] | None:
+            keep, now = tiers.settings.keep_history or Keep.of(head), tiers.runtime.now()
+            times = [commit.time for commit in chronicle.commits]
+            count = keep.surplus(times, now, tiers.trim_grace * is_scheduled)
+            if not (count or is_scheduled or keep != Keep.of(head)):
+                return None
+            self._count = max(self._count, count)
+            past = head.past._replace(trimmed_at=now, kept_since=times[count] if count < len(times) else now)
+            return keep.stamped_on(head._replace(past=past)), chronicle.without_oldest(count)
+
+        await self._run(change, freezes=False)
+        return self._count
+
+    async def trim_if_due(self) -> None:
+        """A damaged context is put off, or it would stand before every other in the archive's list of what is due."""
+        tiers = self._tiers
+        try:
+            await self.trim(is_scheduled=True)
+        except CorruptError as error:
+            head = archived_head(row := await tiers.read_rows.one(self._key))
+            if not self._retired and trim_due(head, tiers.trim_grace) is not None:
+                past = head.past._replace(edition=head.past.edition + 1, trimmed_at=tiers.runtime.now())
+                await tiers.write_head(self._key, head._replace(past=past), row)
+            raise CorruptError(str(error)) from None
+
+    async def rekey(self) -> bool:
+        """Write all that the tiers have of the context again, a tombstone too. Say whether it exists."""
+        exists = await self._run(lambda head, chronicle: (head, chronicle), freezes=False)
+        while not exists:
+            seen, archived, row = await self._flusher.flush(self._key)
+            if archived.version:
+                return await self.rekey()
+            if row is None or await self._tiers.write_head(self._key, archived, row):
+                if seen:
+                    await self._writer.change(self._key, lambda head: head._replace(), seen)
+                break
+        return exists
+
+    async def _run(self, change: Change, *, freezes: bool) -> bool:
+        try:
+            is_replaced = await self._replace(change, freezes)  # if not, an earlier call may have left old blocks
+            flushed = await self._flusher.flush(self._key)
+            await self._thaw(self._freezes)
+            # A sweep would take large commits for ones that are still on their way.
+            await self._blocks.remove(self._key, sorted(self._retired - flushed.archived.piece_names()))
+            await self._blocks.sweep(self._key, flushed.row)
+            return is_replaced
+        except BaseException:
+            self._tiers.background.spawn(self._thaw_quietly(self._freezes.copy()))
+            raise
+
+    async def _replace(self, change: Change, freezes: bool) -> bool:
+        tiers, key, tries = self._tiers, self._key, 0
+        while True:
+            if freezes := freezes or tries >= _TRIES_UNFROZEN:
+                await self._freeze()
+            tries += 1
+            seen, archived, row = await self._flusher.flush(key)
+            if freezes and not (seen and seen.head.frozen_until == self._freezes[-1] and archived.extends(seen.head)):
+                continue
+            if row is None or not archived.version:
+                return False
+            try:
+                chronicle = await Reader(self._blocks, key, archived, is_cold=seen is None).chronicle()
+            except MissingBlockError:
+                if await tiers.read_rows.one(key) == row:
+                    raise
+                continue
+            if (changed := change(archived, chronicle)) is None:
+                return False
+            head, chronicle = changed
+            head = head._replace(past=head.past._replace(edition=head.past.edition + 1))
+            head, blocks = chronicle.laid_out(head, row.revision + 1, tiers.settings.seal_bytes)
+            await (self._blocks.write_sealed if seen else self._blocks.write)(key, blocks)
+            self._retired |= archived.piece_names()
+            if await tiers.write_head(key, head, row):
+                return True
+            await self._blocks.sweep(key, await tiers.read_rows.one(key), blocks)
+
+    async def _freeze(self) -> None:
+        now = self._tiers.runtime.now()
+        until = max([now + int(self._tiers.settings.timeout * MICROSECONDS), *(end + 1 for end in self._freezes)])
+        self._freezes.append(until)
+
+        def freeze(head: Head) -> Head:
+            if head.is_frozen(now) and head.frozen_until not in self._freezes:
+                raise UnavailableError("another call is rewriting its history")
+            return head._replace(frozen_until=until)
+
+        await self._writer.change(self._key, freeze)
+
+    async def _thaw(self, ours: list[int]) -> None:
+        """It writes in any case, so that a freeze which is still on its way is refused."""
+
+        def thaw(head: Head) -> Head:
+            return head._replace(frozen_until=0 if head.frozen_until in ours else head.frozen_until)
+
+        if ours:
+            await self._writer.change(self._key, thaw)
+
+    async def _thaw_quietly(self, ours: list[int]) -> None:
+        with suppress(GridctxError, TimeoutError), self._tiers.deadline():
+            await self._thaw(ours)
