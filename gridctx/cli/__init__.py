@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gridctx.cli.errors import CommandError
+from gridctx.cli.service_arguments import add_service_commands
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -67,6 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("ids", metavar="ID", nargs="+", help="the contexts' ids (default: all)").required = False
     export.add_argument("--history", action="store_true", help="include every commit")
     export.add_argument("--namespace", metavar="NAME", help="the namespace to export, with those inside it")
+    add_service_commands(command)
     return parser
 
 
