@@ -500,3 +500,14 @@ def test_one_saver_serves_threads_and_successive_event_loops():
         for text in ("two", "three"):
             asyncio.run(graph.ainvoke(say(text), thread(0)))
         assert texts(graph.get_state(thread(0)).values)[::2] == ["one", "two", "three"]
+
+
+async def test_a_key_that_shares_its_start_and_end_with_another_can_be_redacted_from_a_thread(shared):
+    words = "Some words that are said twice. " * 5
+    graph = chat(GridctxSaver(shared))
+    for key in ("sk-live-1111-xyz", "sk-live-2222-xyz"):
+        await graph.ainvoke(say(f"{words}{key} {words}"), thread())
+    assert await shared.redact("chat", key)
+    history = [state.values async for state in graph.aget_state_history(thread())]
+    assert (key in repr(history), "sk-live-1111-xyz" in repr(history)) == (False, True)
+    assert texts(await graph.ainvoke(say("go on"), thread()))[2] == f"{words}{'*' * len(key)} {words}"
