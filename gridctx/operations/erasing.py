@@ -1,6 +1,6 @@
 """Deleting every context of one owner, or every one that has been idle since some time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import reduce
 from typing import Any
@@ -35,16 +35,23 @@ async def erase(replica: Replica, own: str, namespaces: list[str] | None, owner:
 
     A fork checks afterwards that its source is still there. If it was, then our next pass comes after the fork.
     """
-    total = 0
+    if before is not None:  # a fork is new, so one pass will do, and no key has to be remembered
+        return await _erase_once(replica, own, namespaces, owner, before, None)
+    total, done = 0, set[str]()
     for _ in range(_MOST_PASSES):
-        total += (count := await _erase_once(replica, own, namespaces, owner, before))
-        if not count or owner is None:  # a fork is new, and so not from `before`
+        total += (count := await _erase_once(replica, own, namespaces, owner, before, done))
+        if not count:
             break
     return total
 
 
 async def _erase_once(
-    replica: Replica, own: str, namespaces: list[str] | None, owner: str | None, before: int | None
+    replica: Replica,
+    own: str,
+    namespaces: list[str] | None,
+    owner: str | None,
+    before: int | None,
+    done: set[str] | None,
 ) -> int:
     """Look in the grid first and in the archive second, so that a context on its way there is in one of them."""
 
@@ -65,6 +72,13 @@ async def _erase_once(
             await replica.patiently(key, lambda: replica.flusher.flush(key))
         return 0
 
+    async def delete(key: str) -> bool:
+        if done is not None:
+            if key in done:  # its user has begun anew
+                return False
+            done.add(key)
+        return await catalogue.delete(replica, key, owner, only_if=matches)
+
     named = set(namespaces or ())
     await catalogue.count(filter(is_asked_for, replica.flusher.keys_of(owner)), flush)  # the grid may have lost them
     keys: dict[str, None] = {}
@@ -76,9 +90,5 @@ async def _erase_once(
         async for row in catalogue.rows(replica, namespace, owner, None if before is None else (before, "")):
             keys[row.key] = None
             if len(keys) >= _AT_ONCE:
-                total, keys = total + await _delete(replica, keys, owner, matches), {}
-    return total + await _delete(replica, keys, owner, matches)
-
-
-async def _delete(replica: Replica, keys: Iterable[str], owner: str | None, matches: Callable[[Head], bool]) -> int:
-    return await catalogue.count(keys, lambda key: catalogue.delete(replica, key, owner, only_if=matches))
+                total, keys = total + await catalogue.count(keys, delete), {}
+    return total + await catalogue.count(keys, delete)

@@ -143,7 +143,7 @@ MUTANTS = {
         "if False:",
     ),
     # Blocks
-    "a block goes only once the head has its revision": (block.is_abandoned, "int(stamp) <= revision", "True"),
+    "a block goes only once the head has its revision": (block.is_abandoned, "int(parts[1]) <= revision", "True"),
     "a large commit is spared until a head names it": (block.is_abandoned, "+ LARGE_COMMIT_GRACE <", "<="),
     "a sweep spares later generations": (block.is_abandoned, "int(born_in) < generation", "True"),
     # The janitor

@@ -29,11 +29,12 @@ FORCED = {
 }
 
 
-@pytest.mark.parametrize(("kind", "first"), [(Run, 0), (Run, 100), (Run, 200), (RewriteRun, 0)])
-def test_every_promise_holds(kind, first):
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize(("kind", "seeds"), [(Run, 300), (RewriteRun, 100)])
+def test_every_promise_holds(kind, seeds):
     counts = Counter()
     with small_sizes():
-        for seed in range(first, first + 100):
+        for seed in range(seeds):
             run = kind(seed)
             assert run.play() is None, show(run, last=25)
             counts.update(run.counts())
