@@ -88,7 +88,7 @@ class Turn(Branch):
             started = replica.time()
             try:
                 prepared = self._prepare(0, draft, meta or {}, reruns)
-            except Exception:
+            except Exception:  # noqa: S110
                 pass  # the step below meets it again, and ends the turn as it should
             else:
                 if prepared:

@@ -163,7 +163,7 @@ class Client:
                 await self._manager._sync_connect_to_cluster()
             except HazelcastError:  # no member answered, and the client has logged why
                 if not self._is_stopped:
-                    await asyncio.sleep(random.uniform(0.2, 0.8))
+                    await asyncio.sleep(random.uniform(0.2, 0.8))  # noqa: S311  # no secret
 
 
 class _Pings(set[asyncio.Task[object]]):

@@ -73,7 +73,7 @@ class Worker:
                 try:
                     return await self._try(job, failure)
                 except _BusyError:
-                    await asyncio.sleep(random.uniform(0, pause))
+                    await asyncio.sleep(random.uniform(0, pause))  # noqa: S311  # jitter
                     pause = min(2 * pause, _LONGEST_PAUSE)
 
     async def _try(self, job: Job[T], failure: type[GridctxError]) -> T:
