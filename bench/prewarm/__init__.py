@@ -1,0 +1,1 @@
+"""A burst of returning users, with and without `prewarm`."""
