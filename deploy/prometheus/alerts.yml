@@ -1,4 +1,4 @@
-# docs/metrics.md says what to do about each alert. Each job is judged on its own.
+# docs/runbook.md says what to do about each alert. Each job is judged on its own.
 groups:
   - name: gridctx
     rules:
@@ -12,6 +12,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.job }}: the grid lost {{ $value | humanizePercentage }} of acknowledged commits"
+          runbook: docs/runbook.md#gridctxlossratehigh
 
       - alert: GridctxContextsLarge
         expr: >-
@@ -23,6 +24,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.job }}: the mean size of a context is {{ $value | humanize }}B"
+          runbook: docs/runbook.md#gridctxcontextslarge
 
       # 0.2 is a bucket's bound, so whether this fires does not rest on interpolation.
       - alert: GridctxPersistSlow
@@ -34,6 +36,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.job }}: the p99 of a write to the archive is {{ $value | humanizeDuration }}"
+          runbook: docs/runbook.md#gridctxpersistslow
 
       # Ten times the default flush_interval.
       - alert: GridctxFlushStalled
@@ -43,3 +46,14 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.instance }}: a commit has waited {{ $value | humanizeDuration }} for the archive"
+          runbook: docs/runbook.md#gridctxflushstalled
+
+      # A stale tab is a few attempts, or 20 if it polls twice a minute. No `for`: a sweep of ids can be over in seconds.
+      # The counter is exported at 0 from the start, so `increase` sees a replica's first attempts too.
+      - alert: GridctxForeignAccesses
+        expr: sum by (job) (increase(gridctx_foreign_accesses_total[10m])) > 30
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.job }}: {{ $value | printf "%.0f" }} attempts on contexts of others in 10 minutes'
+          runbook: docs/runbook.md#gridctxforeignaccesses

@@ -19,7 +19,9 @@ tests:
         alertname: GridctxLossRateHigh
         exp_alerts:
           - exp_labels: { job: over, severity: critical }
-            exp_annotations: { summary: "over: the grid lost 0.101% of acknowledged commits" }
+            exp_annotations:
+              summary: "over: the grid lost 0.101% of acknowledged commits"
+              runbook: docs/runbook.md#gridctxlossratehigh
 
   - name: one fault fires at once, and is forgotten after ten minutes
     interval: 1m
@@ -50,7 +52,9 @@ tests:
         alertname: GridctxContextsLarge
         exp_alerts:
           - exp_labels: { job: over, severity: warning }
-            exp_annotations: { summary: "over: the mean size of a context is 50.1kB" }
+            exp_annotations:
+              summary: "over: the mean size of a context is 50.1kB"
+              runbook: docs/runbook.md#gridctxcontextslarge
 
   - name: persist fires if 1.1% of writes take over 200 ms for five minutes, but not for 0.9%
     interval: 1m
@@ -69,7 +73,9 @@ tests:
         alertname: GridctxPersistSlow
         exp_alerts:
           - exp_labels: { job: over, severity: warning }
-            exp_annotations: { summary: "over: the p99 of a write to the archive is 227.3ms" }
+            exp_annotations:
+              summary: "over: the p99 of a write to the archive is 227.3ms"
+              runbook: docs/runbook.md#gridctxpersistslow
 
   - name: a stall fires just above 10 s if it lasts, names the replica, and ends with the flush
     interval: 1m
@@ -83,8 +89,49 @@ tests:
         alertname: GridctxFlushStalled
         exp_alerts:
           - exp_labels: { job: shop, instance: over, severity: critical }
-            exp_annotations: { summary: "over: a commit has waited 10.1s for the archive" }
+            exp_annotations:
+              summary: "over: a commit has waited 10.1s for the archive"
+              runbook: docs/runbook.md#gridctxflushstalled
       - { eval_time: 3m, alertname: GridctxFlushStalled, exp_alerts: [] }
+
+  - name: foreign accesses of all replicas are added up, and fire just above 30 in ten minutes
+    interval: 1m
+    input_series:
+      - { series: 'gridctx_foreign_accesses_total{job="over", instance="a"}', values: 0+2x20 }
+      - { series: 'gridctx_foreign_accesses_total{job="over", instance="b"}', values: 0+1.1x20 }
+      - { series: 'gridctx_foreign_accesses_total{job="under", instance="a"}', values: 0+2.9x20 }
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: GridctxForeignAccesses
+        exp_alerts:
+          - exp_labels: { job: over, severity: warning }
+            exp_annotations:
+              summary: "over: 31 attempts on contexts of others in 10 minutes"
+              runbook: docs/runbook.md#gridctxforeignaccesses
+
+  - name: a sweep of ids fires at once, from a counter that has only been 0 or has just restarted, and ends
+    interval: 1m
+    input_series:
+      - { series: 'gridctx_foreign_accesses_total{job="quiet"}', values: 0+0x19 40+0x20 }
+      - { series: 'gridctx_foreign_accesses_total{job="new"}', values: _x19 0 40+0x20 }
+      - { series: 'gridctx_foreign_accesses_total{job="restarted"}', values: 500+0x19 40+0x20 }
+    promql_expr_test:
+      - { eval_time: 19m, expr: count(ALERTS), exp_samples: [] }
+      - eval_time: 20m
+        expr: count by (job) (ALERTS{alertname="GridctxForeignAccesses", alertstate="firing"})
+        exp_samples:
+          - { labels: '{job="quiet"}', value: 1 }
+          - { labels: '{job="new"}', value: 1 }
+          - { labels: '{job="restarted"}', value: 1 }
+      - { eval_time: 31m, expr: count(ALERTS), exp_samples: [] }
+
+  - name: a stale tab raises nothing, whether it is reloaded a few times or polls twice a minute for an hour
+    interval: 1m
+    input_series:
+      - { series: 'gridctx_foreign_accesses_total{job="reloaded"}', values: 0+0x9 1 6+0x50 }
+      - { series: 'gridctx_foreign_accesses_total{job="polling"}', values: 0+2x60 }
+    promql_expr_test:
+      - { eval_time: 60m, expr: "count_over_time(ALERTS[1h])", exp_samples: [] }
 
   - name: a replica that falls idle, then restarts, raises nothing
     interval: 1m
@@ -97,5 +144,6 @@ tests:
       - { series: 'gridctx_persist_seconds_bucket{job="shop", le="0.5"}', values: 50+0x19 0+0x20 }
       - { series: 'gridctx_persist_seconds_bucket{job="shop", le="+Inf"}', values: 50+0x19 0+0x20 }
       - { series: 'gridctx_oldest_unflushed_seconds{job="shop"}', values: 0+0x40 }
+      - { series: 'gridctx_foreign_accesses_total{job="shop"}', values: 500+0x19 0+0x20 }
     promql_expr_test:
       - { eval_time: 40m, expr: "count_over_time(ALERTS[1h])", exp_samples: [] }

@@ -1,4 +1,4 @@
-"""The dashboard and the metrics' page keep up with the metrics and the alerts."""
+"""The dashboard, the metrics' page and the runbook keep up with the metrics and the alerts."""
 
 import re
 
@@ -25,10 +25,17 @@ def test_the_dashboard_shows_every_metric(metrics):
     assert metrics_in(" ".join(query for _, query in QUERIES)) == metrics
 
 
-def test_the_page_explains_every_metric_and_alert(metrics):
+def test_the_page_explains_every_metric_and_lists_every_alert(metrics):
     page = (ROOT / "docs/metrics.md").read_text()
     assert metrics_in(page) == metrics
-    assert set(re.findall(r"^### (Gridctx\w+)", page, re.MULTILINE)) == set(ALERTS)
+    assert re.findall(r"\[(Gridctx\w+)\]\(runbook.md#(\w+)\)", page) == [(name, name.lower()) for name in ALERTS]
+
+
+def test_every_alert_has_an_entry_in_the_runbook_and_links_to_it():
+    runbook = (ROOT / "docs/runbook.md").read_text()
+    assert set(re.findall(r"^### (Gridctx\w+)$", runbook, re.MULTILINE)) == set(ALERTS)
+    for name, alert in ALERTS.items():
+        assert alert["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
 
 
 def test_the_top_row_shows_what_the_alerts_compare():
