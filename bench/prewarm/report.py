@@ -5,11 +5,11 @@ from statistics import fmean, median
 
 from bench.prewarm.rounds import CHOOSING, NONE, OWNERS, WAYS, Plan, Trial, Trials
 from bench.speed.report import Report, Row, Table
-from bench.speed.stats import Spread, percentile, spread
-from bench.speed.targets import at_least
+from bench.speed.stats import Spread, percentile, ratio
+from bench.speed.targets import at_most
 from bench.workload import Conversation, to_json
 
-_LEAST_PERCENT_LOWER = 40
+_MOST_P99_TO_NONE = 0.6
 
 
 def report(plan: Plan, trials: Trials) -> Report:
@@ -18,23 +18,24 @@ def report(plan: Plan, trials: Trials) -> Report:
     for rate, ways in trials.items():
         rows = []
         for way in WAYS:
-            lower = None if way == NONE else percent_lower(ways[way], ways[NONE])
-            rows.append({"Prewarm": titles[way], **figures(ways[way], lower)})
-            if lower:
-                measure = f"{rate:,} users a second, {titles[way]}: p99 lower by, in %"
-                result.targets.append(at_least(_LEAST_PERCENT_LOWER, measure, lower.median))
+            to_none = None if way == NONE else p99_ratio(ways[way], ways[NONE])
+            rows.append({"Prewarm": titles[way], **figures(ways[way], to_none)})
+            if to_none:
+                measure = f"{rate:,} users a second, {titles[way]}: p99 ÷ that with none"
+                result.targets.append(at_most(_MOST_P99_TO_NONE, measure, to_none.median))
         result.tables.append(Table(f"{plan.returning:,} users return, {rate:,} a second", rows))
         result.data[str(rate)] = {way: [trial._asdict() for trial in ways[way]] for way in WAYS}
     return result
 
 
-def percent_lower(warmed: Sequence[Trial], cold: Sequence[Trial]) -> Spread:
-    """Compare the p99s round by round, so that what slowed a whole round cancels out."""
-    pairs = zip(warmed, cold, strict=True)
-    return spread(100 * (1 - percentile(one.latencies, 99) / percentile(other.latencies, 99)) for one, other in pairs)
+def p99_ratio(warmed: Sequence[Trial], cold: Sequence[Trial]) -> Spread:
+    def p99(trial: Trial) -> float:
+        return percentile(trial.latencies, 99)
+
+    return ratio(map(p99, warmed), map(p99, cold))
 
 
-def figures(trials: Sequence[Trial], lower: Spread | None) -> Row:
+def figures(trials: Sequence[Trial], to_none: Spread | None) -> Row:
     """Percentiles are of all rounds together, and of every user, chosen or not, unless the heading says otherwise."""
     turns = [turn for trial in trials for turn in zip(trial.latencies, trial.chosen, strict=True)]
     everyone = [seconds for seconds, _ in turns]
@@ -43,7 +44,7 @@ def figures(trials: Sequence[Trial], lower: Spread | None) -> Row:
     return {
         "p50 ms": _ms(everyone, 50),
         "p99 ms": _ms(everyone, 99),
-        "p99 lower by, %": lower,
+        "p99 ÷ none": to_none,
         "Chosen, %": 100 * len(chosen) / len(everyone),
         "p99 of the chosen, ms": _ms(chosen, 99),
         "p99 of the missed, ms": _ms(missed, 99),

@@ -6,7 +6,7 @@ import pytest
 
 from bench.generator import generate
 from bench.prewarm.cli import main
-from bench.prewarm.report import figures, percent_lower
+from bench.prewarm.report import figures, p99_ratio
 from bench.prewarm.rounds import Trial
 from bench.prewarm.users import draw_returning, make_users
 from gridctx.cli.local import LocalCluster
@@ -31,7 +31,7 @@ def test_the_archive_answers_exactly_those_who_were_not_chosen(
     assert (owners["warmed"], sum(owners["chosen"]), owners["archive_reads"]) == (8, 8, 0)
     assert (choosing["warmed"], sum(choosing["chosen"]) + choosing["archive_reads"]) == (6, 8)
     assert 0 < sum(choosing["chosen"]) < 6  # it does not know who comes
-    assert "| 200 users a second, its own choice of 6: p99 lower by, in % | at least 40 |" in result["markdown"]
+    assert "| 200 users a second, its own choice of 6: p99 ÷ that with none | at most 0.6 |" in result["markdown"]
 
 
 def test_those_who_return_have_not_quit_and_differ_by_round() -> None:
@@ -42,8 +42,8 @@ def test_those_who_return_have_not_quit_and_differ_by_round() -> None:
     assert all(user.first_visit <= user.last_visit < 0 < user.quits for user in first)
 
 
-@pytest.mark.parametrize(("missed", "p99", "lower"), [(1, 1, 90), (2, 10, 0)])
-def test_the_p99_is_a_cold_load_once_more_than_one_in_a_hundred_is_missed(missed: int, p99: int, lower: int) -> None:
+@pytest.mark.parametrize(("missed", "p99"), [(1, 1), (2, 10)])
+def test_the_p99_is_a_cold_load_once_more_than_one_in_a_hundred_is_missed(missed: int, p99: int) -> None:
     cold = Trial([0.01] * 100, [False] * 100, 100, 0, 0)
     chosen = [False] * missed + [True] * (100 - missed)
     warmed = Trial([0.001 if each else 0.01 for each in chosen], chosen, missed, 500, 1)
@@ -51,7 +51,7 @@ def test_the_p99_is_a_cold_load_once_more_than_one_in_a_hundred_is_missed(missed
     row = figures([warmed], None)
 
     assert (row["p99 ms"], row["p99 of the chosen, ms"], row["p99 of the missed, ms"]) == (p99, 1, 10)
-    assert (row["Chosen, %"], percent_lower([warmed], [cold]).median) == (100 - missed, pytest.approx(lower))
+    assert (row["Chosen, %"], p99_ratio([warmed], [cold]).median) == (100 - missed, pytest.approx(p99 / 10))
 
 
 def test_more_returning_users_than_there_can_be_are_refused(capsys: pytest.CaptureFixture[str]) -> None:
