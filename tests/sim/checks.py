@@ -129,6 +129,11 @@ def check_removals(run):
     """Only a delete or an expiry ends a generation, and a delete ends one at most."""
     for id, times in run.ledger.tombstones.items():
         deletes = sum(removal.ids is None or id in removal.ids for removal in run.record.removals)
+        if id in run.record.forks:  # it is taken back if its source goes meanwhile
+            source = run.record.forks[id][2]
+            deletes += source in run.record.mortal or any(
+                source in (one.ids or [source]) for one in run.record.removals
+            )
         if id not in run.record.mortal:
             require(len(times) <= deletes, 7, f"{id} was deleted {len(times)} times by {deletes} calls")
         elif not deletes and run.is_healthy and "clock jump" not in run.faults:

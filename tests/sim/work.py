@@ -175,7 +175,7 @@ class Call:
         new_id, options = f"fork{self.run.token()}", self._options("key", "lock")
         if sight:
             with self._putting([], options, new_id) as put:
-                self.record.forks[new_id] = put, sight.tokens
+                self.record.forks[new_id] = put, sight.tokens, self.id
                 await self.store.fork(self.id, new_id, at=self._tip(sight), **options)
                 put.generation = 0
 
@@ -240,7 +240,7 @@ class Call:
         await self.store.evict(self.id)
 
     async def prewarm(self):
-        await self.store.prewarm(self.run.ids)
+        await self.store.prewarm(self.run.ids, rate=math.inf)
 
     async def flush(self):
         mine = [put for put in self.record.puts if put.node is self.node and put.outcome == "acknowledged"]
