@@ -1,0 +1,78 @@
+"""What a client can learn of a Hazelcast cluster.
+
+It cannot read a map's settings or a member's clock, but it sees what they do to an entry. So each member is sent a
+probe: an empty value under a number, which is no context's key.
+"""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from hazelcast.protocol.codec import map_set_codec
+
+from gridctx.backends.hazelcast import wire
+from gridctx.backends.hazelcast.grid import _FAILURES, _NEVER, HazelcastGrid, _name
+from gridctx.errors import UnavailableError
+
+_PROBE_LIFE = 60_000  # milliseconds, in case its writer dies
+_MAPS_OWN = -1
+_set_request: Callable[..., Any] = map_set_codec.encode_request
+
+
+class Probe(NamedTuple):
+    backups: int
+    """How many other members confirmed the write. It is the lesser of `backup-count` and their number."""
+    expiry: dict[str, int]
+    """The map's settings that make entries expire, in seconds."""
+    latency: float
+    clock_ahead: float
+    """Of this machine's, in seconds, give or take half a second and half the latency."""
+
+
+class Member(NamedTuple):
+    address: str
+    version: str
+    probe: Probe | None
+    """None if it owns no partition."""
+
+
+class Survey(NamedTuple):
+    map: str
+    members: list[Member]
+
+
+async def survey(grid: HazelcastGrid) -> Survey:
+    """The grid has to be open."""
+    client, members = grid._client._client, []
+    partitions = client._internal_partition_service
+    keys = map(wire.integer, grid._client.partition_keys())
+    owned = {partitions.get_partition_owner(partitions.get_partition_id(key)): key for key in keys}
+    for member in client.cluster_service.get_members():
+        address, version = f"{member.address.host}:{member.address.port}", member.version
+        try:
+            probe = await _probe(grid._heads, owned[member.uuid]) if member.uuid in owned else None
+        except _FAILURES as error:
+            raise UnavailableError(f"A write to the member {address} failed ({_name(error)})") from None
+        members.append(Member(address, f"{version.major}.{version.minor}.{version.patch}", probe))
+    return Survey(grid._heads.name, members)
+
+
+async def _probe(heads: Any, key: Any) -> Probe:
+    async def write(ttl: int) -> tuple[int, Any, float, float]:
+        while True:
+            before = time.time()
+            request = _set_request(heads.name, key, wire.encode(b""), 0, ttl)
+            backups = await heads._invoke_on_key(request, key, lambda reply: reply.get_number_of_backup_acks())
+            after = time.time()
+            if entry := await heads.get_entry_view(key):  # or another survey has removed it
+                return backups, entry, after - before, (before + after) / 2
+
+    await heads.delete(key)
+    backups, plain, _, _ = await write(_MAPS_OWN)
+    _, entry, latency, ours = min([await write(_PROBE_LIFE) for _ in range(3)], key=lambda sample: sample[2])
+    await heads.delete(key)
+    limits = {"time-to-live-seconds": plain.ttl, "max-idle-seconds": plain.max_idle}
+    expiry = {name: limit // 1000 for name, limit in limits.items() if 0 < limit < _NEVER}
+    life = min(_PROBE_LIFE, plain.max_idle) if "max-idle-seconds" in expiry else _PROBE_LIFE
+    theirs = (entry.expiration_time - life) / 1000 + 0.5  # members round it down to a whole second
+    return Probe(backups, expiry, latency, theirs - ours)

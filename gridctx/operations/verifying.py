@@ -1,0 +1,227 @@
+"""Checking all that the tiers hold of a context. It only reads, and loads nothing into the grid.
+
+Traffic goes on meanwhile, so one look proves nothing:
+
+    A reads a head;  B merges two of its blocks, writes the next head and removes them;  A misses a block.
+
+A block is removed only after a head that does not name it has been written. So a fault counts only if the next look,
+from heads that are read anew, finds the very same one. Faults that upkeep itself passes through get longer to clear.
+"""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from hashlib import sha256
+from typing import Literal, NamedTuple
+
+from gridctx.backends.interfaces import BlockId, Row
+from gridctx.chain import record
+from gridctx.chain.block import BlockRef, is_abandoned
+from gridctx.chain.chronicle import Chronicle
+from gridctx.chain.commit import next_tip
+from gridctx.chain.head import Head, is_placeholder
+from gridctx.chain.keys import split_key
+from gridctx.chain.state import State
+from gridctx.errors import CorruptError
+from gridctx.turns.blocks import Blocks
+from gridctx.turns.reader import Reader
+from gridctx.turns.replica import Replica
+from gridctx.turns.tiers import archived_head
+from gridctx.values.codec import same
+
+Tier = Literal["grid", "archive"]
+
+_PAUSES = (0.05, 0.25, 1.0)
+_PIECES_AT_ONCE = 16
+
+
+class Fault(NamedTuple):
+    kind: Literal["damage", "astray", "leftover"]
+    """Astray: the grid is off the archive's chain until the next flush. Leftover: a block that only takes room."""
+    tier: Tier
+    text: str
+
+
+class Verdict(NamedTuple):
+    exists: bool
+    commits: int
+    blocks: int
+    faults: list[Fault]
+
+
+async def verify(replica: Replica, key: str) -> Verdict:
+    """Damage is in the verdict. An outage raises."""
+    verdict = await _Look(replica, key).run()
+    for looks, pause in enumerate(_PAUSES):
+        if all(looks and fault.kind == "damage" for fault in verdict.faults):
+            break
+        await asyncio.sleep(pause)
+        again = await _Look(replica, key).run()
+        verdict = again._replace(faults=[fault for fault in again.faults if fault in verdict.faults])
+    return verdict
+
+
+class _Look(Blocks):
+    """One look at one context. To its readers it stands in for the store of blocks, with those that it has checked."""
+
+    def __init__(self, replica: Replica, key: str) -> None:
+        super().__init__(replica.tiers, caches=False)
+        self._replica, self._key = replica, key
+        self._bodies: dict[BlockRef, bytes | None] = {}  # None for one that is damaged
+        self._faults: list[Fault] = []
+
+    async def read(
+        self, key: str, wanted: Mapping[BlockRef, record.Kind], *, is_cold: bool
+    ) -> tuple[dict[BlockRef, bytes], bool]:
+        return {ref: self._bodies[ref] or b"" for ref in wanted}, True
+
+    async def run(self) -> Verdict:
+        """Blocks are listed first and the archive's head is read last, so that it knows all that the others name."""
+        now = self._tiers.runtime.now()
+        listed = await self._replica.patiently(None, lambda: self._tiers.list_pieces.one(self._key))
+        active = archived = row = None
+        with self._noting("grid"):
+            active = await self._active()
+        with self._noting("archive"):
+            row = await self._replica.patiently(None, self._row)
+            archived = archived_head(row)
+        heads = [head for head in (active, archived) if head is not None]
+        if archived is not None:
+            if not self._faults:
+                self._faults += _unnamed(listed, row, archived, active, now)
+            self._faults += [Fault("damage", "archive", text) for text in _row_faults(row, archived)]
+            await self._check_chain("archive", archived)
+        if active is not None and not active.deleting:
+            if archived is None:
+                await self._check_chain("grid", active)
+            elif not self._is_behind(active, archived):
+                await self._compare(active, archived)
+        newest = max(heads, key=lambda head: (head.generation, head.version), default=Head())
+        return Verdict(newest.version > 0, newest.version - newest.oldest, len(self._bodies), self._faults)
+
+    async def _active(self) -> Head | None:
+        data = await self._replica.patiently(None, lambda: self._tiers.grid.get(self._key))
+        if data is not None and is_placeholder(data):
+            return Head(deleting=True)  # as with a delete, someone is at work on it and there is nothing to compare
+        return None if data is None else Head.decode(data)
+
+    async def _row(self) -> Row | None:
+        try:
+            return await self._tiers.read_rows.one(self._key)
+        except CorruptError:  # one malformed row fails its whole batch
+            return (await self._tiers.ask_archive(self._tiers.archive.read_heads([self._key]))).get(self._key)
+
+    def _is_behind(self, active: Head, archived: Head) -> bool:
+        """Generations and blocks come from the archive, so the grid can only be ahead in them by a fault there."""
+        is_behind = (archived.generation, archived.sealed) < (active.generation, active.sealed)
+        if is_behind := is_behind and bool(active.sealed or archived.version):
+            self._faults.append(Fault("damage", "archive", "its head is lost, or older than one that it has held"))
+        return is_behind
+
+    async def _compare(self, active: Head, archived: Head) -> None:
+        if active.extends(archived):
+            if (head := active.with_blocks_of(archived).for_archive()) != archived:
+                await self._check_chain("grid", head)
+        elif not active.is_frozen(self._tiers.runtime.now()):
+            with self._noting("grid"):
+                if await self._active() == active:  # or the archive has merely overtaken what we read
+                    self._faults.append(Fault("astray", "grid", "its head is not on the archive's chain"))
+
+    async def _check_chain(self, tier: Tier, head: Head) -> None:
+        wanted = {data: record.Kind.BLOCK for data in head.commits if isinstance(data, BlockRef)}
+        wanted |= {span.ref: record.Kind.BLOCK for span in head.spans}
+        wanted |= {span.ref: record.Kind.TRIMMED for span in head.spans[: bool(head.oldest)]}
+        wanted |= {span.ref: record.Kind.SNAPSHOT for span in (head.snapshot, head.past.origin) if span}
+        for ref, kind in wanted.items():
+            if ref not in self._bodies:
+                self._bodies[ref] = None
+                with self._noting("archive", f"the block {ref.name}: "):
+                    self._bodies[ref] = await self._check_block(ref, kind)
+        if all(self._bodies[ref] is not None for ref in wanted):
+            with self._noting(tier):
+                chronicle = await Reader(self, self._key, head).chronicle()
+                _check_links(head, chronicle)
+                _replay(head, chronicle, self._bodies[head.snapshot.ref] if head.snapshot else None)
+
+    async def _check_block(self, ref: BlockRef, kind: record.Kind) -> bytes:
+        names, pieces = ref.piece_names(), list[bytes]()
+        for start in range(0, len(names), _PIECES_AT_ONCE):
+            pieces += await self._pieces(names[start : start + _PIECES_AT_ONCE])
+        body = record.unwrap(kind, stored := b"".join(pieces))
+        if not ref.name.endswith(sha256(stored).hexdigest()[:16]) or len(body) != ref.size:
+            raise CorruptError("it holds another block's content")
+        with self._noting("grid", f"its copy of the block {ref.name}: "):
+            cached = await self._replica.patiently(None, lambda: self._tiers.grid.get_blocks(self._key, names))
+            if any(cached.get(name, piece) != piece for name, piece in zip(names, pieces, strict=True)):
+                raise CorruptError("it differs from the archive's")
+        return body
+
+    async def _pieces(self, names: list[str]) -> list[bytes]:
+        ids = [BlockId(self._key, name) for name in names]
+        tiers = self._tiers
+        found = await self._replica.patiently(None, lambda: tiers.ask_archive(tiers.archive.read_blocks(ids)))
+        for id in ids:
+            if id not in found:
+                raise CorruptError("it is missing")
+            if isinstance(piece := found[id], record.Unreadable):
+                raise CorruptError(piece.cause)
+        return [found[id] for id in ids]
+
+    @contextmanager
+    def _noting(self, tier: Tier, about: str = "") -> Iterator[None]:
+        try:
+            yield
+        except CorruptError as error:
+            self._faults.append(Fault("damage", tier, f"{about}{error}"))
+
+
+def _check_links(head: Head, chronicle: Chronicle) -> None:
+    """A reader hashes the commits in blocks, but trusts those in the head."""
+    tip = head.tip_at(head.sealed) or b""
+    for link, entry in zip(head.links, chronicle.entries[head.sealed - head.oldest :], strict=True):
+        if (link.id, link.tip) != (entry.id, tip := next_tip(tip, entry.body)):
+            raise CorruptError(f"the commit of version {entry.version} does not have the id or the tip that it should")
+
+
+def _replay(head: Head, chronicle: Chronicle, snapshot: bytes | None) -> None:
+    """Stop at each version of which the head states something."""
+    spans = [span for span in (*head.spans, head.snapshot, head.past.origin) if span]
+    claims = {(span.version, span.tip, span.messages) for span in spans} | {(head.version, head.tip, head.messages)}
+    state = chronicle.origin
+    for version, tip, messages in sorted(claims):
+        if version > state.version:
+            start, end = state.version - head.oldest, version - head.oldest
+            state = state.advance(chronicle.commits[start:end], chronicle.entries[end - 1].tip)
+        if state.tip != tip:
+            raise CorruptError(f"the head has a wrong tip for version {version}")
+        if len(state.document["messages"]) != messages:
+            raise CorruptError("the head's count of messages is not what the commits lead to")
+        if head.snapshot and snapshot and head.snapshot.version == version:
+            stored = State.from_snapshot(snapshot, head.generation, head.snapshot)
+            if not same(stored.document, state.document) or stored.keys.keys() != state.keys.keys():
+                raise CorruptError(f"the snapshot of version {version} is not what the commits lead to")
+
+
+def _row_faults(row: Row | None, head: Head) -> list[str]:
+    if row is None:
+        return []
+    agrees = {
+        "generation": row.generation == head.generation,
+        "namespace": row.namespace == split_key(row.key)[0],
+        "owner": row.owner == head.owner,
+        "updated_at": row.updated_at == (head.updated_at if head.version else None),
+        "due_at": head.expires_at is None or (row.due_at is not None and row.due_at <= head.expires_at),
+    }
+    return [f"the row's {column} does not agree with its head" for column, is_right in agrees.items() if not is_right]
+
+
+def _unnamed(names: list[str], row: Row | None, archived: Head, active: Head | None, now: int) -> list[Fault]:
+    """Leave out what a writer or a sealer may be about to name."""
+    if row is None and active is None and any(not name.partition(".")[2].startswith("t") for name in names):
+        return [Fault("damage", "archive", "it has blocks but no head: that is lost, or an import broke off")]
+    revision, named = row.revision if row else 0, archived.piece_names() | (active or archived).piece_names()
+    return [
+        Fault("leftover", "archive", f"no head names the block {name}")
+        for name in sorted(set(names) - named)
+        if is_abandoned(name, archived.generation, revision, archived.past.redactions, now)
+    ]
