@@ -1,7 +1,9 @@
 """The `gridctx` command: it parses the arguments, then imports and runs one command."""
 
 import argparse
+import asyncio
 import logging
+import os
 import pkgutil
 import signal
 import sys
@@ -9,7 +11,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gridctx.cli.errors import CommandError
+from gridctx.cli.operator_arguments import add_namespace, add_operator_commands
+from gridctx.cli.output import note
 from gridctx.cli.service_arguments import add_service_commands
+from gridctx.errors import GridctxError
+
+_CLOSED_PIPE = 141  # as if SIGPIPE had ended it, so that a script cannot take part of the output for the whole
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,12 +26,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger(__name__).setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
     try:
-        pkgutil.resolve_name(options.pop("run"))(**options)
-    except (CommandError, OSError) as error:
-        print(f"gridctx: {error}", file=sys.stderr)
+        if asyncio.iscoroutine(work := pkgutil.resolve_name(options.pop("run"))(**options)):
+            asyncio.run(work)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would meet it again
+        return _CLOSED_PIPE
+    except (CommandError, GridctxError, ImportError, OSError) as error:
+        note(*f"gridctx: {error}".split("\n"))
         return 1
     except KeyboardInterrupt:
-        print("gridctx: interrupted", file=sys.stderr)
+        note("gridctx: interrupted")
         return 130
     return 0
 
@@ -34,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, run: str, summary: str) -> argparse.ArgumentParser:
-        """Add a command. `run` names the function that takes its options as keywords."""
+        """Add a command. `run` names the function, plain or async, that takes its options as keywords."""
         subparser = commands.add_parser(name, help=summary, description=summary)
         subparser.set_defaults(run=run)
         return subparser
@@ -53,12 +64,14 @@ def _parser() -> argparse.ArgumentParser:
     up.add_argument("--archive", choices=["mongodb", "postgresql"], help="default: as last time, or mongodb")
     up.add_argument("--members", metavar="N", type=int, help="how many Hazelcast members (default: as last time, or 3)")
 
+    add_operator_commands(command)
+
     copy = command("copy-langgraph", "gridctx.cli.copy_langgraph:copy", "copy threads from another LangGraph saver")
     copy.add_argument("source", metavar="MODULE:NAME", help="a saver, or a factory or a context manager that gives one")
     # With "*", argparse refuses threads that follow an option.
     copy.add_argument("threads", metavar="THREAD", nargs="+", help="the threads' ids (default: all)").required = False
     copy.add_argument("--address", help="NAME is a class: open it with from_conn_string(ADDRESS)")
-    copy.add_argument("--namespace", metavar="NAME", help="the namespace to copy into")
+    add_namespace(copy, "the namespace to copy into")
     copy.add_argument("--owner-key", metavar="KEY", help="the key of the checkpoints' metadata that names the owner")
     copy.add_argument("--ttl", metavar="SECONDS", type=float, help="delete a thread this long after its last write")
     copy.add_argument("--serde", metavar="MODULE:NAME", help="the serialiser to store with (default: the source's)")
@@ -67,7 +80,7 @@ def _parser() -> argparse.ArgumentParser:
     export = command("export", "gridctx.cli.export:export", "write contexts as JSON Lines to standard output")
     export.add_argument("ids", metavar="ID", nargs="+", help="the contexts' ids (default: all)").required = False
     export.add_argument("--history", action="store_true", help="include every commit")
-    export.add_argument("--namespace", metavar="NAME", help="the namespace to export, with those inside it")
+    add_namespace(export, "the namespace to export, with those inside it")
     add_service_commands(command)
     return parser
 
@@ -76,7 +89,7 @@ def _import_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     sources = "a file, a folder, - for standard input, redis://..., postgresql://..., or env:VARIABLE for an address"
     add("sources", metavar="SOURCE", nargs="+", help=sources)
-    add("--namespace", metavar="NAME", help="the namespace to import into")
+    add_namespace(parser, "the namespace to import into")
     add("--owner-key", metavar="KEY", help="the field that names the owner, such as metadata.userId")
     add("--zone", help="the zone of times that have none, such as Europe/Paris (default: UTC)")
     add("--dry-run", action="store_true", help="check and count, but write nothing")

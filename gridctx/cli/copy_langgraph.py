@@ -13,6 +13,7 @@ from typing import Any
 
 import gridctx
 from gridctx.cli.errors import CommandError
+from gridctx.cli.stores import within
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ async def _copy(
     source: str,
     threads: list[str] | None,
     address: str | None,
-    namespace: str | None,
+    namespace: list[str],
     owner_key: str | None,
     ttl: float | None,
     serde: str | None,
@@ -65,7 +66,7 @@ async def _copy(
             log.info("Looking for threads, which reads all of the source")
         results = await copy_threads(
             saver,
-            store if namespace is None else store.namespace(namespace),
+            within(store, namespace),
             threads,
             owner=None if owner_key is None else owner,
             ttl=ttl,

@@ -1,6 +1,5 @@
 """`gridctx export`: contexts as JSON Lines on standard output."""
 
-import asyncio
 import json
 import logging
 import os
@@ -8,23 +7,18 @@ import sys
 from collections import Counter
 from functools import partial
 
+from gridctx.cli.changing import existing_store
 from gridctx.cli.errors import CommandError
-from gridctx.cli.stores import in_thread, missing_file, open_store
+from gridctx.cli.stores import in_thread
 
 log = logging.getLogger(__name__)
 
 _WRITE_BYTES = 1 << 18
-_CLOSED_PIPE = 141  # as if SIGPIPE had ended it, so that a script cannot take part of a backup for the whole
 
 
-def export(ids: list[str] | None, history: bool, namespace: str | None) -> None:
+async def export(ids: list[str] | None, history: bool, namespace: list[str]) -> None:
     """Write every context that can be read, and fail at the end if any cannot."""
-    if path := missing_file():
-        raise CommandError(f"{path} does not exist; name the store with GRIDCTX_GRID and GRIDCTX_ARCHIVE")
-    try:
-        counts = asyncio.run(_export(ids, history, namespace))
-    except BrokenPipeError:
-        raise SystemExit(_CLOSED_PIPE) from None
+    counts = await _export(ids, history, namespace)
     if not counts:
         raise CommandError("there are no contexts; check GRIDCTX_ARCHIVE and --namespace")
     log.info("%d exported", counts["exported"])
@@ -32,7 +26,7 @@ def export(ids: list[str] | None, history: bool, namespace: str | None) -> None:
         raise CommandError(f"{counts['failed']} of {counts.total()} contexts could not be exported")
 
 
-async def _export(ids: list[str] | None, history: bool, namespace: str | None) -> Counter[str]:
+async def _export(ids: list[str] | None, history: bool, namespace: list[str]) -> Counter[str]:
     counts: Counter[str] = Counter()
     lines = bytearray()
 
@@ -40,7 +34,7 @@ async def _export(ids: list[str] | None, history: bool, namespace: str | None) -
         counts["failed"] += 1
         log.error("%s", error)
 
-    async with open_store(namespace) as store:
+    async with existing_store(namespace) as store:
         async for record in store.export(ids, history=history, on_error=report):
             counts["exported"] += 1
             lines += json.dumps(record, ensure_ascii=False, separators=(",", ":")).encode() + b"\n"

@@ -28,7 +28,7 @@ class _Source(NamedTuple):
 
 
 class _Options(NamedTuple):
-    namespace: str | None
+    namespace: list[str]
     owner_key: str | None
     zone: str | None
     dry_run: bool

@@ -1,0 +1,90 @@
+"""Judging the servers that can only be a grid."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from gridctx.cli.doctor.findings import Finding, clock, reached
+from gridctx.cli.output import counted
+
+if TYPE_CHECKING:  # each needs its driver
+    from gridctx.backends.hazelcast.survey import Survey as Hazelcast
+    from gridctx.backends.redis.survey import Survey as Redis
+
+_BACKUPS = 2
+_NEARLY_FULL = 0.9
+_SHIPPED = "as in gridctx's hazelcast.yaml"
+
+
+def hazelcast(survey: "Hazelcast") -> Iterator[Finding]:
+    probes = [member.probe for member in survey.members if member.probe]
+    for address, version, probe in survey.members:
+        if probe:
+            yield reached(f"Hazelcast {version} at {address}", probe.latency)
+            yield clock(f"The member {address}", probe.clock_ahead, 0.5 + probe.latency / 2)
+        else:
+            fix = "Unless it is a lite member, run this again once it has joined."
+            yield Finding("servers", "unknown", f"The member {address} owns no data, so it was not tried", fix)
+    if len({member.version for member in survey.members}) > 1:
+        yield Finding("servers", "warning", "The members run different versions", "Upgrade all of them to one.")
+
+    backups = min((probe.backups for probe in probes), default=0)
+    text = f"{counted(len(probes), 'member')}; a write to {survey.map} is confirmed by {counted(backups, 'backup')}"
+    if backups >= _BACKUPS:
+        yield Finding("backups", "ok", text)
+    elif backups < len(probes) - 1:
+        fix = f"Set backup-count: {_BACKUPS} for gridctx.heads* on every member, {_SHIPPED}."
+        yield Finding("backups", "warning" if backups else "problem", text, fix)
+    else:
+        fix = "Run three members or more, on separate machines. With fewer, backup-count cannot be seen."
+        yield Finding("backups", "warning", text, fix)
+    for setting, seconds in {name: limit for probe in probes for name, limit in probe.expiry.items()}.items():
+        text = f"{survey.map} has {setting}: {seconds}, so it can drop unflushed commits"
+        yield Finding("backups", "problem", text, f"Set that to 0 on every member, {_SHIPPED}.")
+    text = f"No client can see whether {survey.map} is evicted by size"
+    yield Finding("backups", "unknown", text, f"Check that the members have eviction-policy: NONE, {_SHIPPED}.")
+
+
+def redis(name: str, survey: "Redis") -> Iterator[Finding]:
+    info = survey.info
+    version = f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {info.get('redis_version')}"
+    yield reached(f"{version} at {name}", survey.latency)
+    if survey.clock_ahead is None:
+        yield Finding("clocks", "unknown", "Redis does not tell this user the time", "Allow it the command TIME.")
+    else:
+        yield clock("Redis", survey.clock_ahead, survey.latency / 2)
+    if 0 < int(info.get("maxmemory", 0)) * _NEARLY_FULL < int(info.get("used_memory", 0)):
+        fix = "Raise maxmemory, or lower idle_after."
+        yield Finding("servers", "warning", f"Redis uses over {_NEARLY_FULL:.0%} of its maxmemory", fix)
+
+    yield _replicas(info, survey.awaited or 0)
+    if (policy := info.get("maxmemory_policy")) is None:
+        fix = "Check with its provider that it is volatile-lru or noeviction."
+        yield Finding("backups", "unknown", "Redis does not tell its maxmemory-policy", fix)
+    elif policy.startswith("allkeys"):
+        text = f"Redis has maxmemory-policy {policy}, so it can drop unflushed commits"
+        yield Finding("backups", "problem", text, "Set that to volatile-lru or noeviction.")
+    else:
+        yield Finding("backups", "ok", f"Redis has maxmemory-policy {policy}, which never drops a head")
+    if "aof_enabled" not in info:
+        yield Finding("backups", "unknown", "Redis does not tell whether it persists", "Ask its provider.")
+    elif info["aof_enabled"] == "0":
+        text = "Redis has no append-only file, so a restart loses heads or sets them back, on its replicas too"
+        yield Finding("backups", "warning", text, "Set appendonly yes, or do not restart a primary automatically.")
+    elif info.get("aof_last_write_status", "ok") != "ok":
+        yield Finding("backups", "problem", "Redis cannot write its append-only file", "Check its disk and its log.")
+    else:
+        yield Finding("backups", "ok", "Redis keeps an append-only file")
+
+
+def _replicas(info: dict[str, str], awaited: int) -> Finding:
+    online = sum("state=online" in info.get(f"slave{n}", "") for n in range(int(info.get("connected_slaves", 0))))
+    text = f"Redis has {counted(online, 'replica')}, and a write waits for {awaited}"
+    if online < awaited:
+        fix = "No write is acknowledged: bring the replicas back, or lower replicas= in GRIDCTX_GRID."
+        return Finding("backups", "problem", text, fix)
+    if not awaited:
+        fix = "Add a replica, and" * (not online) or "So that a failover keeps unflushed commits,"
+        return Finding("backups", "warning", text, f"{fix} put replicas=1 in GRIDCTX_GRID.")
+    if online == awaited:
+        return Finding("backups", "warning", text, "Add a replica, or writes stop when any one of them does.")
+    return Finding("backups", "ok", text)

@@ -1,0 +1,128 @@
+"""`gridctx ls` and `gridctx show`."""
+
+import json
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from gridctx import catalogue
+from gridctx.chain.head import Head
+from gridctx.chain.keys import check_name, describe, make_key, names_within
+from gridctx.chain.state import State
+from gridctx.chain.tips import show_tip
+from gridctx.cli import looking
+from gridctx.cli.errors import CommandError
+from gridctx.cli.output import counted, moment, namespace_name, note, say, say_json, size, table
+from gridctx.errors import CorruptError
+from gridctx.history import Summary, summarise, to_datetime
+from gridctx.turns.reader import Reader
+from gridctx.turns.replica import Replica
+from gridctx.values.json import write_stored
+
+_TABLE_ROWS = 1000
+_MOST_HINTS = 5
+
+
+async def ls(namespace: list[str], owner: str | None, limit: int | None, as_json: bool) -> None:
+    own, count = looking.joined(namespace), 0
+    owner = None if owner is None else check_name(owner, "an owner")
+    page: list[Summary] = []
+    damaged: list[str] = []
+    has_more = False
+    async with looking.onlooker() as replica:
+        async for key, head in heads(replica, own, owner, damaged):
+            if has_more := count == limit:
+                break
+            count += 1
+            if as_json:
+                say_json(summarise(key, head))
+                continue
+            page.append(summarise(key, head))
+            if len(page) == _TABLE_ROWS:
+                _say_table(page)
+        _say_table(page)
+        if has_more:
+            note("There are more: raise --limit, or give --limit all")
+        elif not (count or damaged):
+            whose = "" if owner is None else f" of {owner!r}"
+            note(f"No contexts{whose} in {namespace_name(namespace)} of {replica.tiers.archive.address}")
+            await _hint_at_others(replica, own)
+    fail_for(damaged)
+
+
+async def heads(
+    replica: Replica, namespace: str, owner: str | None, damaged: list[str]
+) -> AsyncIterator[tuple[str, Head]]:
+    """Yield the archive's heads, last updated first. Unlike `store.list`, it goes on past one that is damaged."""
+    async for row in catalogue.rows(replica, namespace, owner, None):
+        try:
+            head = Head.decode(row.data)
+        except CorruptError as error:
+            damaged.append(f"{describe(row.key)}: {error}")
+            del damaged[_MOST_HINTS:]
+            continue
+        if not head.is_doomed(replica.runtime.now()):
+            yield row.key, head
+
+
+def fail_for(damaged: list[str]) -> None:
+    if damaged:
+        note(*damaged)
+        raise CommandError("some contexts cannot be read; `gridctx verify` lists them all")
+
+
+def _say_table(page: list[Summary]) -> None:
+    """Print the summaries and forget them."""
+    rows = [
+        (s.id, s.owner, s.version, s.message_count, size(s.size), moment(s.updated_at), moment(s.expires_at))
+        for s in page
+    ]
+    if rows:
+        say(*table([("ID", "OWNER", "VERSION", "MESSAGES", "SIZE", "UPDATED", "EXPIRES"), *rows], right=(2, 3, 4)))
+    page.clear()
+
+
+async def _hint_at_others(replica: Replica, own: str) -> None:
+    hints = 0
+    async for other in looking.namespaces(replica, ""):
+        if other != own:
+            if (hints := hints + 1) > _MOST_HINTS:
+                note("And there are more namespaces")
+                return
+            note(f"There is also {namespace_name(names_within('', other))}")
+
+
+async def show(id: str, namespace: list[str], at: int | str | None, as_json: bool) -> None:
+    async def question(reader: Reader) -> tuple[Head, State]:
+        return reader.head, await reader.state(version=None if at is None else await looking.locate(reader, at))
+
+    async with looking.onlooker() as replica:
+        head, state = await looking.read(replica, make_key(looking.joined(namespace), id), question)
+    parts = {part: write_stored(value) for part, value in state.document.items()}
+    tip = show_tip(state.generation, state.version, state.tip)
+    created, updated = (to_datetime(time) if state.version else None for time in (head.created_at, state.updated_at))
+    if as_json:
+        facts = {"id": id, "version": state.version, "tip": tip, "owner": head.owner}
+        say_json(facts | {"created_at": created, "updated_at": updated} | parts)
+        return
+    version = f"{state.version}" + f" of {head.version}" * (state.version != head.version)
+    say(*table([("id", id), ("owner", head.owner), ("version", version), ("tip", tip), ("updated", moment(updated))]))
+    messages = parts.pop("messages")
+    say("", counted(len(messages), "message"))
+    for index, message in enumerate(messages):
+        first, *rest = _message_lines(message)
+        say(f"  [{index}] {first}", *(f"      | {line}" for line in rest))
+    for part, value in parts.items():
+        if value:
+            say("", part, *(f"  {line}" for line in json.dumps(value, ensure_ascii=False, indent=2).split("\n")))
+
+
+def _message_lines(message: Any) -> Iterator[str]:
+    match message:
+        case {"role": str(role), "content": str(content), **rest}:
+            first, *more = content.split("\n")
+            yield from (f"{role}: {first}", *more)
+        case _:
+            yield json.dumps(message, ensure_ascii=False)
+            return
+    if rest:
+        yield json.dumps(rest, ensure_ascii=False)

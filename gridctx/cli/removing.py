@@ -1,0 +1,104 @@
+"""The commands that cannot be undone: `rm`, `erase`, `trim` and `redact`.
+
+They ask before the event loop starts, which would keep Ctrl-C from a prompt.
+"""
+
+import asyncio
+import getpass
+import sys
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from typing import TypeVar
+
+import gridctx
+from gridctx.cli.changing import existing_store, for_each
+from gridctx.cli.errors import CommandError
+from gridctx.cli.output import answer, counted, moment, namespace_name, note
+from gridctx.cli.stores import unopened_tiers
+from gridctx.settings import read_settings
+
+T = TypeVar("T")
+
+_LONGEST_TEXT = 1 << 20
+
+
+def rm(ids: list[str], namespace: list[str], yes: bool, as_json: bool) -> None:
+    async def delete_all(store: gridctx.Store) -> None:
+        async def one(id: str) -> str:
+            return "deleted" if await store.delete(id) else "not found"
+
+        await for_each(ids, one, "deleted", as_json)
+
+    if (count := len(set(ids))) > 1 and not yes:
+        _confirm(f"delete {count} contexts in {namespace_name(namespace)}", is_wide=True)
+    _run(namespace, delete_all)
+
+
+def erase(
+    namespace: list[str], owner: str | None, before: datetime | None, all_namespaces: bool, yes: bool, as_json: bool
+) -> None:
+    if owner is None and before is None:
+        raise CommandError("erase needs --owner, --before, or both")
+    if not yes:
+        which = f" of {owner!r}" * (owner is not None) + f" last changed before {moment(before)}" * bool(before)
+        _confirm(f"delete every context{which} in {_scope(namespace, all_namespaces)}", is_wide=owner is None)
+    count = _run(namespace, lambda s: s.erase(owner=owner, before=before, namespaces="all" if all_namespaces else None))
+    answer(as_json, {"erased": count}, f"{counted(count, 'context')} erased")
+    if not all_namespaces:
+        note(f"That was {namespace_name(namespace)} alone; --all-namespaces covers those inside it too")
+
+
+def trim(ids: list[str] | None, namespace: list[str], yes: bool, as_json: bool) -> None:
+    if read_settings({}).keep_history is None:
+        raise CommandError("trim applies GRIDCTX_KEEP_HISTORY, which is not set")
+    if ids is None and not yes:
+        _confirm(f"remove the old commits of every context in {_scope(namespace, True)}", is_wide=True)
+    count = _run(namespace, lambda store: store.trim(ids))
+    answer(as_json, {"trimmed": count}, f"{counted(count, 'commit')} trimmed")
+
+
+def redact(id: str, namespace: list[str], as_json: bool) -> None:
+    text = _read_secret()
+    count = _run(namespace, lambda store: store.redact(id, text))
+    answer(as_json, {"redacted": count}, f"{counted(count, 'commit')} redacted")
+    if not count:
+        raise CommandError(f"{id!r} does not hold that exact text")
+
+
+def _run(namespace: list[str], call: Callable[[gridctx.Store], Awaitable[T]]) -> T:
+    async def run() -> T:
+        async with existing_store(namespace) as store:
+            return await call(store)
+
+    return asyncio.run(run())
+
+
+def _scope(namespace: list[str], with_inner: bool) -> str:
+    if with_inner:
+        return f"{namespace_name(namespace)} and those inside it" if namespace else "all namespaces"
+    return namespace_name(namespace)
+
+
+def _confirm(deed: str, *, is_wide: bool) -> None:
+    """Ask on a terminal. Elsewhere, refuse what is wide."""
+    deed = f"{deed} of {unopened_tiers()[1].address}"
+    if sys.stdin and sys.stdin.isatty():
+        note(f"This will {deed}.", "It cannot be undone. Type yes to go on:")
+        if sys.stdin.readline().strip().lower() != "yes":
+            raise CommandError("nothing was changed")
+    elif is_wide:
+        raise CommandError(f"this would {deed}; give --yes to go on")
+
+
+def _read_secret() -> str:
+    """Never from an argument, which would stay in the shell's history and show in the list of processes."""
+    try:
+        if sys.stdin.isatty():
+            return getpass.getpass("The text to redact, which is not shown: ")
+        if len(data := sys.stdin.buffer.read(_LONGEST_TEXT + 1)) > _LONGEST_TEXT:
+            raise CommandError("the text to redact can have 1 MiB")
+        return data.decode().removesuffix("\n").removesuffix("\r")
+    except UnicodeDecodeError:
+        raise CommandError("the text to redact must be UTF-8") from None
+    except EOFError:
+        raise CommandError("nothing was changed") from None
