@@ -65,7 +65,7 @@ def test_it_sees_a_janitor_and_does_not_take_a_prewarm_hold_for_skew(cli, doctor
 
 
 def test_it_finds_a_replicas_clock_that_is_ahead_or_behind(doctor):
-    with replica(ahead=-100), replica(ahead=40):
+    with replica(ahead=-105, janitor=False), replica(ahead=40, janitor=False):
         found = doctor()
     assert "clocks problem: The furthest replica's clock is 10" in found
     assert ("behind this machine" in found, "clocks problem: The clocks of the 2 replicas are 1" in found) == (

@@ -37,13 +37,18 @@ class Watched(NamedTuple):
 
 
 async def watch_roster(grid: Grid, settings: Settings) -> Watched:
-    """Return once every replica has renewed, or has had the time to."""
+    """Return once every replica has had the time to renew.
+
+    That takes a whole interval, since one whose clock is far behind is in the roster only until the janitor drops it.
+    """
     lease, patience = settings.janitor_interval * _BEATS_TO_LAPSE, min(settings.janitor_interval + 2, _LONGEST_WATCH)
     clocks: dict[bytes, tuple[float, float]] = {}
     began, asked = time.monotonic(), time.time()
     async with asyncio.timeout(patience + settings.timeout):
         roster = await read_roster(grid)
-        while roster.replicas.keys() - clocks.keys() and time.monotonic() - began < patience:
+        while roster.replicas and (waited := time.monotonic() - began) < patience:
+            if waited > settings.janitor_interval and roster.replicas.keys() <= clocks.keys():
+                break
             await asyncio.sleep(_POLL)
             before, earliest, asked = roster, asked, time.time()
             roster = await read_roster(grid)
