@@ -30,8 +30,7 @@ from gridctx.turns.reader import Reader
 from gridctx.turns.replica import Replica
 from gridctx.turns.runtime import Runtime
 from gridctx.turns.tiers import Tiers, archived_head
-from gridctx.upkeep.roster import ROSTER_KEY, Roster
-from gridctx.upkeep.roster import _decode as decode_roster
+from gridctx.upkeep.roster import ROSTER_KEY, Roster, decode_roster
 
 T = TypeVar("T")
 

@@ -24,7 +24,7 @@ from gridctx.upkeep.scan import scan_heads
 
 log = logging.getLogger("gridctx")
 
-_BEATS_TO_LAPSE = 4
+BEATS_TO_LAPSE = 4
 _DUE_AT_ONCE = 256
 _TRIMS_AT_ONCE = 8
 _SCAN_PAUSE = 0.02
@@ -56,9 +56,12 @@ class Janitor:
         def renew(roster: Roster) -> Roster:
             if not self._roster.replicas and roster.key_id is not None and roster.key_id not in key_ids:
                 raise InvalidError(wrong_key("this store", roster.key_id, key_ids))
-            lease = int(self._tiers.settings.janitor_interval * _BEATS_TO_LAPSE * MICROSECONDS)
+            lease = int(self._tiers.settings.janitor_interval * BEATS_TO_LAPSE * MICROSECONDS)
             replicas = roster.replicas | {self._name: self._tiers.runtime.now() + lease}
-            return roster._replace(replicas=replicas, key_id=key_ids[0])
+            # A command that was run without the keys must not shut the replicas out.
+            return roster._replace(
+                replicas=replicas, key_id=key_ids[0] if self._tiers.settings.janitor else roster.key_id
+            )
 
         self._roster = await change_roster(self._tiers, renew)
 

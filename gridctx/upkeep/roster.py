@@ -49,9 +49,9 @@ async def change_roster(tiers: Tiers, change: Callable[[Roster], Roster]) -> Ros
     while True:
         old = await tiers.grid.get(ROSTER_KEY)
         if old is None:
-            await tiers.grid.put_if_absent(ROSTER_KEY, _encode(_decode(b"")), _UNTIL_REPLACED)
+            await tiers.grid.put_if_absent(ROSTER_KEY, _encode(decode_roster(b"")), _UNTIL_REPLACED)
             continue
-        roster = change(_decode(old))
+        roster = change(decode_roster(old))
         if await tiers.grid.replace_if_same(ROSTER_KEY, old, _encode(roster)):
             return roster
         await tiers.runtime.back_off(attempt)
@@ -62,7 +62,7 @@ def _encode(roster: Roster) -> bytes:
     return record.wrap(record.Kind.ROSTER, pack(list(roster)), compress=False)
 
 
-def _decode(data: bytes) -> Roster:
+def decode_roster(data: bytes) -> Roster:
     """A roster that is lost or damaged starts empty, which makes the janitor flush every head.
 
     One of a newer format is an error: to replace it would sign out replicas that are alive.

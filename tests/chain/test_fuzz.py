@@ -85,7 +85,7 @@ def read_snapshot(rng):
 
 
 def read_roster(rng):
-    found = roster._decode(record.wrap(Kind.ROSTER, damage(rng, pack([{b"one": NOW, b"two": 0}, "a,b", NOW]))))
+    found = roster.decode_roster(record.wrap(Kind.ROSTER, damage(rng, pack([{b"one": NOW, b"two": 0}, "a,b", NOW, 0]))))
     assert type(found.without(found.lapsed(NOW - found.scanned_at)).janitor(0)) in (bytes, type(None))
     if not found.replicas:
         raise CorruptError("it was started anew")

@@ -84,6 +84,12 @@ async def test_a_wrong_key_is_a_clear_error_and_harms_nothing(world, written, gi
 
 
 @in_world
+async def test_a_script_without_the_keys_does_not_shut_the_replicas_out(world):
+    await world.node(janitor=False)
+    assert (await (await world.node(encryption_keys=OLD)).health()).status == "ok"
+
+
+@in_world
 async def test_a_record_that_is_altered_or_moved_is_damaged_and_can_be_deleted(world):
     a = await world.node(encryption_keys=OLD)
     await fill(a)

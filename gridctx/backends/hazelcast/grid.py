@@ -19,8 +19,8 @@ log = logging.getLogger("gridctx")
 
 PROBE = "gridctx.probe"
 
-_NEVER = (2**31 - 1) * 1000  # members report "no limit" as this many milliseconds, or more
-_FAILURES = (HazelcastError, OSError, ExceptionGroup)
+NEVER = (2**31 - 1) * 1000  # members report "no limit" as this many milliseconds, or more
+FAILURES = (HazelcastError, OSError, ExceptionGroup)
 
 
 class HazelcastGrid(Grid):
@@ -60,7 +60,7 @@ class HazelcastGrid(Grid):
         self._require_online()
         try:
             value = await self._on_heads(GET, key)
-        except _FAILURES as error:
+        except FAILURES as error:
             raise self._unread(error) from None
         return None if value is None else as_bytes(value, key, self.address)
 
@@ -68,7 +68,7 @@ class HazelcastGrid(Grid):
         self._require_online()
         try:
             values = await asyncio.gather(*[self._on_heads(GET, key) for key in keys])
-        except _FAILURES as error:
+        except FAILURES as error:
             raise self._unread(error) from None
         return [
             value if value is None or type(value) is bytes else foreign(key, self.address)
@@ -80,7 +80,7 @@ class HazelcastGrid(Grid):
         try:
             # Members round the time of expiry down to a whole second, and take a ttl of 0 for "never".
             present = await self._on_heads(PUT_IF_ABSENT, key, value, ttl=math.ceil(ttl) + 1)
-        except _FAILURES as error:
+        except FAILURES as error:
             raise self._unconfirmed(error) from None
         return None if present is None else as_bytes(present, key, self.address)
 
@@ -88,14 +88,14 @@ class HazelcastGrid(Grid):
         self._require_online()
         try:
             return bool(await self._on_heads(REPLACE_IF_SAME, key, old, new))
-        except _FAILURES as error:
+        except FAILURES as error:
             raise self._unconfirmed(error) from None
 
     async def remove_if_same(self, key: str, old: bytes) -> bool:
         self._require_online()
         try:
             return bool(await self._heads.remove_if_same(key, old))
-        except _FAILURES as error:
+        except FAILURES as error:
             raise self._unconfirmed(error) from None
 
     async def scan(self) -> AsyncIterator[Sequence[str]]:
@@ -104,7 +104,7 @@ class HazelcastGrid(Grid):
         for number in self._client.partition_keys():
             try:
                 keys = await self._heads.key_set(wire.partition_of(number))
-            except _FAILURES as error:
+            except FAILURES as error:
                 raise self._unread(error) from None
             if page := [key for key in keys if isinstance(key, str) and key != PROBE]:
                 yield page
@@ -116,7 +116,7 @@ class HazelcastGrid(Grid):
         self._require_online()
         try:
             found = await asyncio.gather(*(self._on_blocks(GET, BlockId(key, name)) for name in names))
-        except _FAILURES as error:
+        except FAILURES as error:
             raise self._unread(error) from None
         values = zip(names, found, strict=True)
         return {name: as_bytes(value, key, self.address) for name, value in values if value is not None}
@@ -127,27 +127,27 @@ class HazelcastGrid(Grid):
             await asyncio.gather(
                 *(self._on_blocks(SET, BlockId(key, name), data, ttl=ttl) for name, data in blocks.items())
             )
-        except _FAILURES as error:
+        except FAILURES as error:
             raise self._unconfirmed(error) from None
 
     async def remove_blocks(self, key: str, names: Sequence[str]) -> None:
         self._require_online()
         try:
             await asyncio.gather(*(self._on_blocks(DELETE, BlockId(key, name)) for name in names))
-        except _FAILURES as error:
+        except FAILURES as error:
             raise self._unconfirmed(error) from None
 
     async def _start(self) -> None:
         try:
             await self._client.start()
             await self._warn_of_expiry()
-        except _FAILURES as error:
+        except FAILURES as error:
             if self._client.name_refused:
                 raise InvalidError(
                     f"The members at {self.address} belong to a cluster that is not named {self._cluster!r}. "
                     "End the address with their cluster-name."
                 ) from None
-            raise UnavailableError(f"Cannot connect to {self.address} ({_name(error)})") from None
+            raise UnavailableError(f"Cannot connect to {self.address} ({name_of(error)})") from None
 
     async def _warn_of_expiry(self) -> None:
         """A client cannot read a map's settings, but it can see what they do to an entry.
@@ -160,7 +160,7 @@ class HazelcastGrid(Grid):
             entry = await self._heads.get_entry_view(PROBE)
         await self._heads.delete(PROBE)
         for setting, limit in (("time-to-live-seconds", entry.ttl), ("max-idle-seconds", entry.max_idle)):
-            if 0 < limit < _NEVER:
+            if 0 < limit < NEVER:
                 log.warning(
                     "The map %s at %s has %s: %d, so it can drop unflushed commits. Set that to 0.",
                     *(self._heads.name, self.address, setting, limit // 1000),
@@ -172,12 +172,12 @@ class HazelcastGrid(Grid):
             raise UnavailableError(f"There is no connection to {self.address}")
 
     def _unread(self, error: Exception) -> UnavailableError:
-        return UnavailableError(f"A read from {self.address} failed ({_name(error)})")
+        return UnavailableError(f"A read from {self.address} failed ({name_of(error)})")
 
     def _unconfirmed(self, error: Exception) -> OutcomeUnknownError:
-        return OutcomeUnknownError(f"A write to {self.address} was not confirmed ({_name(error)})")
+        return OutcomeUnknownError(f"A write to {self.address} was not confirmed ({name_of(error)})")
 
 
-def _name(error: BaseException) -> str:
+def name_of(error: BaseException) -> str:
     """Only the kind of an error is passed on, because a member's own text can quote the request."""
-    return _name(error.exceptions[0]) if isinstance(error, ExceptionGroup) else type(error).__name__
+    return name_of(error.exceptions[0]) if isinstance(error, ExceptionGroup) else type(error).__name__

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from hazelcast.protocol.codec import map_set_codec
 
 from gridctx.backends.hazelcast import wire
-from gridctx.backends.hazelcast.grid import _FAILURES, _NEVER, HazelcastGrid, _name
+from gridctx.backends.hazelcast.grid import FAILURES, NEVER, HazelcastGrid, name_of
 from gridctx.errors import UnavailableError
 
 _PROBE_LIFE = 60_000  # milliseconds, in case its writer dies
@@ -51,8 +51,8 @@ async def survey(grid: HazelcastGrid) -> Survey:
         address, version = f"{member.address.host}:{member.address.port}", member.version
         try:
             probe = await _probe(grid._heads, owned[member.uuid]) if member.uuid in owned else None
-        except _FAILURES as error:
-            raise UnavailableError(f"A write to the member {address} failed ({_name(error)})") from None
+        except FAILURES as error:
+            raise UnavailableError(f"A write to the member {address} failed ({name_of(error)})") from None
         members.append(Member(address, f"{version.major}.{version.minor}.{version.patch}", probe))
     return Survey(grid._heads.name, members)
 
@@ -72,7 +72,7 @@ async def _probe(heads: Any, key: Any) -> Probe:
     _, entry, latency, ours = min([await write(_PROBE_LIFE) for _ in range(3)], key=lambda sample: sample[2])
     await heads.delete(key)
     limits = {"time-to-live-seconds": plain.ttl, "max-idle-seconds": plain.max_idle}
-    expiry = {name: limit // 1000 for name, limit in limits.items() if 0 < limit < _NEVER}
+    expiry = {name: limit // 1000 for name, limit in limits.items() if 0 < limit < NEVER}
     life = min(_PROBE_LIFE, plain.max_idle) if "max-idle-seconds" in expiry else _PROBE_LIFE
     theirs = (entry.expiration_time - life) / 1000 + 0.5  # members round it down to a whole second
     return Probe(backups, expiry, latency, theirs - ours)

@@ -23,7 +23,7 @@ from gridctx.backends.mongodb.layout import UNAUTHORIZED, Layout, set_up
 from gridctx.backends.mongodb.source import Source
 from gridctx.errors import GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
 
-_AUTHENTICATION_FAILED = 18
+AUTHENTICATION_FAILED = 18
 
 
 class Server:
@@ -47,7 +47,7 @@ class Server:
             try:
                 await set_up(self.collection(layout), layout)
             except OperationFailure as error:
-                if error.code == _AUTHENTICATION_FAILED:
+                if error.code == AUTHENTICATION_FAILED:
                     raise InvalidError(f"{self.address} refused the user or the password") from None
                 if error.code == UNAUTHORIZED:
                     raise InvalidError(f"{self.address} needs a user with the role readWrite") from None
@@ -96,14 +96,14 @@ class Server:
             with pymongo.timeout(self._timeout):
                 yield
         except (PyMongoError, BSONError, OSError) as error:
-            raise kind(f"{failure} {self.address} ({_describe(error)})") from None
+            raise kind(f"{failure} {self.address} ({describe_failure(error)})") from None
         except RuntimeError as error:
             if not driver.is_shut_down(error):
                 raise
             raise kind(f"{failure} {self.address} (the interpreter is shutting down)") from None
 
 
-def _describe(error: Exception) -> str:
+def describe_failure(error: Exception) -> str:
     """Say what happened without the server's own text, which can quote documents."""
     name = type(error).__name__
     if isinstance(error, ServerSelectionTimeoutError | ConfigurationError):

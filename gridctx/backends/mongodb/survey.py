@@ -11,7 +11,7 @@ from pymongo.errors import OperationFailure, PyMongoError
 
 from gridctx.backends.mongodb.driver import OwnClient
 from gridctx.backends.mongodb.layout import BLOCKS, GRID, HEADS, UNAUTHORIZED, Layout
-from gridctx.backends.mongodb.server import _AUTHENTICATION_FAILED, _describe
+from gridctx.backends.mongodb.server import AUTHENTICATION_FAILED, describe_failure
 from gridctx.backends.mongodb.source import Source
 from gridctx.errors import UnavailableError
 
@@ -114,6 +114,6 @@ async def _connected(address: str, timeout: float) -> AsyncIterator[Any]:
         finally:
             await own.close()
     except (PyMongoError, OSError) as error:
-        is_refusal = isinstance(error, OperationFailure) and error.code in (UNAUTHORIZED, _AUTHENTICATION_FAILED)
-        cause = "it refused the user, the password or the role" if is_refusal else _describe(error)
+        is_refusal = isinstance(error, OperationFailure) and error.code in (UNAUTHORIZED, AUTHENTICATION_FAILED)
+        cause = "it refused the user, the password or the role" if is_refusal else describe_failure(error)
         raise UnavailableError(f"Cannot read from {source.address} ({cause})") from None

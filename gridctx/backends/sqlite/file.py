@@ -12,7 +12,7 @@ from gridctx.errors import CorruptError, InvalidError
 VERSION = 1
 
 # Large values come last in a row, where reading the other columns does not have to step over them.
-_SCHEMA = (
+SCHEMA = (
     "CREATE TABLE gridctx_schema (version INTEGER NOT NULL)",
     f"INSERT INTO gridctx_schema VALUES ({VERSION})",
     "CREATE TABLE gridctx_grid (key TEXT NOT NULL PRIMARY KEY, expires_at REAL, value BLOB NOT NULL)",
@@ -92,5 +92,5 @@ def _is_set_up(connection: sqlite3.Connection, path: Path) -> bool:
 def _set_up(connection: sqlite3.Connection, path: Path) -> None:
     with transaction(connection):
         if not _is_set_up(connection, path):  # another process can have come first
-            for statement in _SCHEMA:
+            for statement in SCHEMA:
                 connection.execute(statement)

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gridctx.backends.sqlite.file import _SCHEMA
+from gridctx.backends.sqlite.file import SCHEMA
 from gridctx.errors import UnavailableError
 
 _PAGE = "SELECT DISTINCT key FROM gridctx_blocks WHERE key > ? AND typeof(key) = 'text' ORDER BY key LIMIT 1000"
@@ -25,7 +25,7 @@ class Survey(NamedTuple):
 
 async def survey(address: str, timeout: float) -> Survey:
     present = {name for (name,) in await _read(address, timeout, "SELECT name FROM sqlite_master")}
-    made = {found[1]: " ".join(each.split()) for each in _SCHEMA if (found := re.match(r"CREATE \w+ (\w+)", each))}
+    made = {found[1]: " ".join(each.split()) for each in SCHEMA if (found := re.match(r"CREATE \w+ (\w+)", each))}
     lacking = {name: statement for name, statement in made.items() if name not in present}
     return Survey(
         sqlite3.sqlite_version, "gridctx_schema" in present, lacking, not _path(address).stat().st_mode & 0o007

@@ -20,7 +20,7 @@ from gridctx.cli.output import counted
 from gridctx.errors import CorruptError
 from gridctx.settings import Settings
 from gridctx.turns.runtime import MICROSECONDS
-from gridctx.upkeep.janitor import _BEATS_TO_LAPSE
+from gridctx.upkeep.janitor import BEATS_TO_LAPSE
 from gridctx.upkeep.roster import GUEST, Roster
 
 _POLL = 0.1
@@ -41,7 +41,7 @@ async def watch_roster(grid: Grid, settings: Settings) -> Watched:
 
     That takes a whole interval, since one whose clock is far behind is in the roster only until the janitor drops it.
     """
-    lease, patience = settings.janitor_interval * _BEATS_TO_LAPSE, min(settings.janitor_interval + 2, _LONGEST_WATCH)
+    lease, patience = settings.janitor_interval * BEATS_TO_LAPSE, min(settings.janitor_interval + 2, _LONGEST_WATCH)
     clocks: dict[bytes, tuple[float, float]] = {}
     began, asked = time.monotonic(), time.time()
     async with asyncio.timeout(patience + settings.timeout):
