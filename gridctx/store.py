@@ -26,6 +26,7 @@ from gridctx.transfer.exporting import export
 from gridctx.transfer.restoring import Restored, restore
 from gridctx.transfer.shapes import normalise
 from gridctx.turns.draft import Draft
+from gridctx.turns.lease import Lease, Leases
 from gridctx.turns.reads import Reads
 from gridctx.turns.replica import absent
 from gridctx.turns.turn import Turn
@@ -187,6 +188,21 @@ class Store:
         await turn.finish(Draft(diff(turn.state.document, document), turn.state, document))
         return summarise(turn.key, turn.head)
 
+    async def lock(self, id: str, seconds: float, *, wait: float | None = None, holder: str = "a lease") -> Lease:
+        """Take the lock of an existing context for a time, outside any turn. It outlives this process.
+
+        Any replica can join, renew and release the lease. `wait` is `lock_wait`, and `inspect` shows `holder`.
+        """
+        return await (await self._leases(id)).take(seconds, wait, holder)
+
+    async def renew(self, id: str, segment: str, seconds: float) -> Lease:
+        """Make a lease end `seconds` from now, or raise `ConflictError` if it has been lost."""
+        return await (await self._leases(id)).renew(segment, seconds)
+
+    async def unlock(self, id: str, segment: str) -> None:
+        """End a lease. One that has ended already is left so, and so is anyone else's lock."""
+        await (await self._leases(id)).release(segment)
+
     async def export(
         self,
         ids: Iterable[str] | None = None,
@@ -336,6 +352,9 @@ class Store:
 
     async def _reads(self, id: str) -> Reads:
         return Reads(await self._connection.replica(), make_key(self._namespace, id), self._owner)
+
+    async def _leases(self, id: str) -> Leases:
+        return Leases(await self._connection.replica(), make_key(self._namespace, id), self._owner)
 
     async def _begin(self, id: str | None, options: TurnOptions, *, reads: bool = True, mints: bool = False) -> Turn:
         minted = mints and id is None

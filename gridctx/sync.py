@@ -19,6 +19,7 @@ from gridctx.operations.inspecting import Inspection
 from gridctx.settings import Durability, OnConflict, Options
 from gridctx.store import Namespaces, Store, connect
 from gridctx.transfer.restoring import Restored
+from gridctx.turns.lease import Lease
 
 T = TypeVar("T")
 
@@ -155,6 +156,15 @@ class SyncStore:
 
     def revert(self, id: str, *, to: int | str, **options: Unpack[Options]) -> Summary:
         return self._run(lambda: self._store.revert(id, to=to, **options))
+
+    def lock(self, id: str, seconds: float, *, wait: float | None = None, holder: str = "a lease") -> Lease:
+        return self._run(lambda: self._store.lock(id, seconds, wait=wait, holder=holder))
+
+    def renew(self, id: str, segment: str, seconds: float) -> Lease:
+        return self._run(lambda: self._store.renew(id, segment, seconds))
+
+    def unlock(self, id: str, segment: str) -> None:
+        self._run(lambda: self._store.unlock(id, segment))
 
     def export(
         self,

@@ -11,6 +11,9 @@ caller. If it outlives the caller's turn, the same fence decides whether it may 
 fence, not by the one that it finds, or its commit could hide another's:
 
     the grid splits;  B takes the lock there and commits;  the merged head has A's lock;  A's callee commits.
+
+A callee whose caller has let go takes the lock for itself. One that is sent a lease never does: its commit rests on
+what was read under that lease, so it is refused.
 """
 
 import asyncio
@@ -25,6 +28,8 @@ from gridctx.turns.loader import Seen
 from gridctx.turns.replica import Replica
 from gridctx.turns.runtime import MICROSECONDS
 
+LEASE_MARK = b"lease:"
+"""How the token of a lease begins."""
 _HOST = platform.node()
 
 
@@ -34,7 +39,7 @@ class Lock:
         self._mark = mark
         self.token = self._mark + replica.runtime.nonce()
         self._caller = caller
-        self._is_joined = False
+        self._is_joined = self._is_lost = False
         self._replica = replica
         self._key = key
         self.fence = b""
@@ -49,9 +54,13 @@ class Lock:
             self._replica.held_locks[self.token] = lambda: self.release(None)
             return self._extend(head)
 
+        caller = self._caller
+        if caller and caller.lock.startswith(LEASE_MARK):
+            self.token, self.fence, self._is_joined = caller.lock, caller.fence, True
+            self._is_lost = not self._is_in(seen.head)  # only the commit fails, so a repeat still finds its first
+            return seen
         if (hold := seen.head.lock) and hold.until > self._replica.runtime.now():
-            caller = self._caller
-            if caller and hold.token == caller.lock and _is_unbroken(seen.head, caller.lock, caller.fence):
+            if caller and hold.token == caller.lock and is_unbroken(seen.head, caller.lock, caller.fence):
                 self.token, self.fence, self._is_joined = caller.lock, caller.fence, True
                 return seen
             if hold.token != self.token:
@@ -68,7 +77,8 @@ class Lock:
 
     def is_kept(self, head: Head) -> bool:
         """Say whether no other turn has had the lock, in any way that left a trace, since it was taken."""
-        return (head.lock is None or self._is_in(head)) and _is_unbroken(head, self.token, self.fence)
+        is_taken = self._is_lost or not (head.lock is None or self._is_in(head))
+        return not is_taken and is_unbroken(head, self.token, self.fence)
 
     def removed_from(self, head: Head) -> Head:
         self._stop_renewing()
@@ -119,5 +129,5 @@ class Lock:
             await self._replica.patiently(self._key, lambda: self._replica.writer.change(self._key, renew))
 
 
-def _is_unbroken(head: Head, token: bytes, fence: bytes) -> bool:
+def is_unbroken(head: Head, token: bytes, fence: bytes) -> bool:
     return head.fence == fence or head.fence.startswith(token)

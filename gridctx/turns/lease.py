@@ -1,0 +1,126 @@
+"""A lease: the lock, held by no turn and no process, so that any replica can use, renew and release it.
+
+Its holder is like a caller that is always waiting for a callee. All there is to know of it is a segment, which turns
+join as they would a caller's, and the hold in the head.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from gridctx.chain.callers import Caller, Segment
+from gridctx.chain.commit import ROOT
+from gridctx.chain.head import Head, Hold
+from gridctx.chain.keys import check_name, describe, split_key
+from gridctx.chain.tips import Place
+from gridctx.errors import ConflictError, InvalidError, LockedError, TooLargeError
+from gridctx.history import to_datetime
+from gridctx.settings import read_seconds
+from gridctx.turns.lock import LEASE_MARK, is_unbroken
+from gridctx.turns.replica import Replica, absent
+from gridctx.turns.runtime import MICROSECONDS
+
+LONGEST_LEASE = 3600
+_LONGEST_POLL = 0.05
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Lease:
+    id: str
+    segment: str = field(repr=False)
+    """It names the lease, and is the value of `X-Context-Segment` for the turns that join it."""
+    until: datetime
+
+    def headers(self) -> dict[str, str]:
+        """Return what a turn takes as `caller`, with `lock=True`, to commit under this lease."""
+        return _headers(self.id, self.segment)
+
+
+class Leases:
+    """Of one context, on behalf of one owner or of none."""
+
+    def __init__(self, replica: Replica, key: str, owner: str | None) -> None:
+        self._replica, self._key, self._owner = replica, key, owner
+        self._id = split_key(key)[1]
+
+    async def take(self, seconds: float, wait: float | None, holder: str) -> Lease:
+        replica, length, holder = self._replica, _length(seconds), check_name(holder, "a holder")
+        wait = replica.settings.lock_wait if wait is None else read_seconds(wait, "wait", zero=True)
+        secret = replica.runtime.random(12)
+        token, started, polls = LEASE_MARK + secret, replica.time(), 0
+
+        def take(head: Head) -> Head:
+            now = replica.runtime.now()
+            if not self._exists(head) or head.is_locked(now):
+                return head
+            return head.with_use(Hold(token, now + length, holder), max(head.used_at, now))
+
+        while not (hold := _hold_of(head := await self._change(take), token)):
+            if replica.time() - started >= wait:
+                replica.metrics.lock_refused.observe(replica.time() - started)
+                raise LockedError(f"{describe(self._key)} is locked by another turn")
+            await replica.runtime.back_off(polls, _LONGEST_POLL)
+            polls += 1
+        replica.metrics.lock_taken.observe(replica.time() - started)
+        # The root is the one tip that no redaction changes.
+        segment = Segment(f"{secret[:4].hex()}.1", Place(0, head.generation, ROOT), b"", token, head.fence)
+        text = Caller(self._id, segment).headers()["X-Context-Segment"]
+        return Lease(id=self._id, segment=text, until=to_datetime(hold.until))
+
+    async def renew(self, text: str, seconds: float) -> Lease:
+        segment, length = self._read(text), _length(seconds)
+
+        def is_kept(head: Head) -> bool:
+            return bool(_hold_of(head, segment.lock)) and is_unbroken(head, segment.lock, segment.fence)
+
+        def renew(head: Head) -> Head:
+            if not (head.lock and self._exists(head) and is_kept(head)):
+                return head
+            now = self._replica.runtime.now()
+            return head.with_use(head.lock._replace(until=now + length), max(head.used_at, now))
+
+        head = await self._change(renew)
+        if not (head.lock and is_kept(head)):
+            raise ConflictError(f"{describe(self._key)}: the lease has been released, or has run out")
+        return Lease(id=self._id, segment=text, until=to_datetime(head.lock.until))
+
+    async def release(self, text: str) -> None:
+        token = self._read(text).lock
+        await self._change(
+            lambda head: head.with_use(None, head.used_at) if self._exists(head) and _hold_of(head, token) else head
+        )
+
+    async def _change(self, edit: Callable[[Head], Head]) -> Head:
+        replica, key = self._replica, self._key
+
+        async def attempt() -> Head:
+            seen = await replica.head(key)
+            return (await replica.writer.change(key, edit, seen)).head if edit(seen.head) != seen.head else seen.head
+
+        head = await replica.patiently(key, attempt)
+        if replica.tiers.turns_away(head, self._owner) or not self._exists(head):
+            raise absent(key)
+        return head
+
+    def _exists(self, head: Head) -> bool:
+        return head.version > 0 and not (head.is_doomed(self._replica.runtime.now()) or head.is_foreign_to(self._owner))
+
+    def _read(self, text: str) -> Segment:
+        segment = Caller.read(_headers(self._id, text)).segment
+        if segment is None or not segment.lock.startswith(LEASE_MARK):
+            raise InvalidError("this segment is not that of a lease")
+        return segment
+
+
+def _headers(id: str, segment: str) -> dict[str, str]:
+    return {"X-Context-ID": id, "X-Context-Segment": segment}
+
+
+def _hold_of(head: Head, token: bytes) -> Hold | None:
+    return head.lock if head.lock and head.lock.token == token else None
+
+
+def _length(seconds: float) -> int:
+    if read_seconds(seconds, "seconds", zero=False) > LONGEST_LEASE:
+        raise TooLargeError(f"a lease can last {LONGEST_LEASE} seconds, and then be renewed")
+    return int(seconds * MICROSECONDS)
