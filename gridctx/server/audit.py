@@ -1,0 +1,133 @@
+"""Writing the audit log.
+
+Each process appends to a *page* of its own: a context that takes entries for an hour at most, and expires after the
+retention. So replicas never contend, and nothing has to prune the log.
+
+A change is entered twice on one page, under one id: before it is tried, with the outcome "unknown", and afterwards.
+"""
+
+import asyncio
+import logging
+import secrets
+from collections import Counter
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from gridctx import GridctxError, Options, OutcomeUnknownError, Store, UnavailableError
+from gridctx.server.replies import Refusal, encode
+from gridctx.server.shared import Shared
+
+NAMESPACE = "gridctx.audit"
+OUTCOMES = ("done", "failed", "unknown", "unauthenticated", "forbidden", "foreign", "limited")
+DAYS = 90
+_PAGE_SECONDS, _PAGE_ENTRIES = 3600, 1000
+_UNLIMITED = ("unauthenticated", "limited")  # no token's rate holds these back
+_EACH_MINUTE = 20
+
+log = logging.getLogger("gridctx")
+
+
+@dataclass(slots=True, kw_only=True)
+class Entry:
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
+    token: str | None = None
+    address: str | None = None
+    action: str
+    namespace: list[str] = field(default_factory=list)
+    owner: str | None = None
+    """On whose behalf the request was made."""
+    context: str | None = None
+    outcome: str = "unknown"
+    detail: dict[str, Any] = field(default_factory=dict)
+
+
+class AuditLog:
+    def __init__(self, store: Store, days: float = DAYS) -> None:
+        self._store, self._ttl = store.namespace(NAMESPACE), days * 86400
+        self._page = Shared(self._new_page)
+        self._room = _PAGE_ENTRIES
+        self._writes: set[asyncio.Task[None]] = set()
+        self._seen: Counter[tuple[str | None, str]] = Counter()  # this minute's refusals, by token and outcome
+        self._minute: asyncio.TimerHandle | None = None
+
+    @asynccontextmanager
+    async def change(self, entry: Entry, *, durable: bool) -> AsyncIterator[None]:
+        """Enter a change before its block runs, or raise. The block may add to the entry, and set its outcome."""
+        options: Options = {"durability": "archive"} if durable else {}
+        try:
+            page = await self._write(entry, None, options)
+        except GridctxError as error:
+            raise UnavailableError(f"the audit log cannot be written, so nothing was changed: {error}") from error
+        try:
+            yield
+            entry.outcome = "done"
+        except (GridctxError, Refusal) as error:
+            if isinstance(error, Refusal) and error.outcome:
+                entry.outcome = error.outcome
+            elif entry.outcome == "unknown" and not isinstance(error, OutcomeUnknownError):
+                entry.outcome = "failed"
+            raise
+        finally:
+            if entry.outcome != "unknown":
+                self._behind(self._write_or_log(entry, page))
+
+    def refuse(self, entry: Entry) -> None:
+        """Enter a refusal, without making its client wait. A flood is only counted."""
+        if entry.outcome in _UNLIMITED:
+            self._minute = self._minute or asyncio.get_running_loop().call_later(60, self._end_minute)
+            self._seen[entry.token, entry.outcome] += 1
+            if self._seen[entry.token, entry.outcome] > _EACH_MINUTE:
+                return
+        self._behind(self._write_or_log(entry, None))
+
+    async def settle(self) -> None:
+        """Wait for the entries that are on their way."""
+        if self._writes:
+            await asyncio.wait(self._writes)
+
+    async def close(self) -> None:
+        self._end_minute()
+        await self.settle()
+
+    def _end_minute(self) -> None:
+        if self._minute:
+            self._minute.cancel()
+        seen, self._seen, self._minute = self._seen, Counter(), None
+        for (token, outcome), count in seen.items():
+            if count > _EACH_MINUTE:
+                entry = Entry(action="flood", token=token, outcome=outcome, detail={"count": count - _EACH_MINUTE})
+                self._behind(self._write_or_log(entry, None))
+
+    def _behind(self, write: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(write)
+        self._writes.add(task)
+        task.add_done_callback(self._writes.discard)
+
+    async def _write_or_log(self, entry: Entry, page: str | None) -> None:
+        try:
+            await self._write(entry, page, {})
+        except GridctxError as error:
+            log.error("The audit log lacks this entry: %s (%s)", encode(entry).decode(), error)
+
+    async def _write(self, entry: Entry, page: str | None, options: Options) -> str:
+        if page is None:
+            if self._room <= 0:
+                self._page, self._room = Shared(self._new_page), _PAGE_ENTRIES
+            self._room -= 1
+            page = await self._page.get(_PAGE_SECONDS)
+        try:
+            await self._store.append(page, asdict(entry), **options | {"ttl": self._ttl})
+        except GridctxError:
+            self._room = 0  # it may be damaged, or full while the archive is down
+            raise
+        return page
+
+    async def _new_page(self) -> str:
+        """A minted id needs nothing from the archive, so the log goes on while that is down."""
+        async with self._store.open(create="only", ttl=self._ttl, durability="grid") as page:
+            pass
+        return page.id

@@ -1,0 +1,80 @@
+"""Reading the audit log: newest first, merged from the pages of all replicas."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from gridctx import InvalidError, Store
+from gridctx.history import to_microseconds
+from gridctx.server.audit import NAMESPACE, Entry
+
+CURSOR = "[0-9]{1,18}-[0-9a-f]{0,16}"
+_MOST_PAGES = 100
+_HEAD_START = timedelta(minutes=5)  # an entry is dated before the page that it waits for
+
+Position = tuple[int, str]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Search:
+    since: datetime | None = None
+    until: datetime | None = None
+    token: str | None = None
+    context: str | None = None
+    outcome: str | None = None
+    namespace: tuple[str, ...] = ()
+    """With those inside it."""
+    owner: str | None = None
+    hides_foreign: bool = False
+    """For an asker who could learn from such entries which ids other owners have."""
+
+    def finds(self, entry: Entry) -> bool:
+        return (
+            (self.since is None or entry.time >= self.since)
+            and (self.until is None or entry.time < self.until)
+            and self.token in (None, entry.token)
+            and self.context in (None, entry.context, entry.detail.get("new_id"))
+            and self.outcome in (None, entry.outcome)
+            and tuple(entry.namespace[: len(self.namespace)]) == self.namespace
+            and self.owner in (None, entry.owner)
+            and not (self.hides_foreign and entry.outcome == "foreign")
+        )
+
+
+async def search_log(store: Store, search: Search, after: str | None, limit: int) -> tuple[list[Entry], str | None]:
+    """Return entries, and a cursor if there may be more. One call reads about 100 pages, so it may return few."""
+    pages = store.namespace(NAMESPACE)
+    ceiling = min(_read_cursor(after), (to_microseconds(search.until), "") if search.until else _read_cursor(None))
+    found: list[Entry] = []
+    floor: Position | None = None  # everything from here up has been read
+    read = 0
+    async for page in pages.list():
+        assert page.created_at and page.updated_at  # noqa: PT018 - a listed context has both
+        above = to_microseconds(page.updated_at) + 1, ""
+        if search.since and page.updated_at < search.since:
+            break
+        if (len(found) > limit and _position(found[-1]) >= above) or (read >= _MOST_PAGES and above < ceiling):
+            floor = above
+            break
+        if to_microseconds(page.created_at - _HEAD_START) <= ceiling[0] and (ctx := await pages.get(page.id)):
+            read += 1
+            latest = {record["id"]: Entry(**record) for record in ctx.messages}
+            found += [entry for entry in latest.values() if _position(entry) < ceiling and search.finds(entry)]
+            found = sorted(found, key=_position, reverse=True)[: limit + 1]
+    found = [entry for entry in found if floor is None or _position(entry) >= floor]
+    if len(found) > limit:
+        floor = _position(found[limit - 1])
+    return found[:limit], floor and f"{floor[0]}-{floor[1]}"
+
+
+def _position(entry: Entry) -> Position:
+    return to_microseconds(entry.time), entry.id
+
+
+def _read_cursor(cursor: str | None) -> Position:
+    if cursor is None:
+        return 1 << 62, ""
+    if not re.fullmatch(CURSOR, cursor):
+        raise InvalidError("after must be the `next` of an earlier answer")
+    time, _, id = cursor.partition("-")
+    return int(time), id

@@ -1,0 +1,63 @@
+"""The parameters that routes share."""
+
+from gridctx.server.audit import OUTCOMES
+from gridctx.server.audit_search import CURSOR
+from gridctx.server.parsing import Parameter
+from gridctx.server.schemas import NAME, PLACE, TEXT, TIME, TIP, array, number, one_of, text
+from gridctx.turns.lease import LONGEST_LEASE
+from gridctx.web import _http
+
+MOST_ITEMS = 1000
+_TAG = TIP["pattern"].strip("^$")
+
+NAMESPACE = Parameter("namespace", array(NAME), "Once for each level, from the root. By default, the token's own.")
+OWNER = Parameter("owner", NAME, "Act for this owner: only their contexts exist, and new ones are theirs.")
+ID = Parameter("id", NAME, "Takes the place of the id in the path, for `.` and `..`, which clients drop from a path.")
+
+AT = Parameter("at", PLACE, "A version or a tip.")
+SINCE = Parameter("since", PLACE, "Give the commits after this version or tip.")
+LIMIT = Parameter("limit", number("integer", 1, MOST_ITEMS, 100), "The most items to give.")
+COMMITS = Parameter("limit", number("integer", 1, MOST_ITEMS, MOST_ITEMS), "The most commits to give.")
+LAST = Parameter("last", number("integer", 0, MOST_ITEMS, 100), "How many messages.")
+MAX_TOKENS = Parameter("max_tokens", number("integer", 1, 10_000_000, 4000), "The model's budget, by an estimate.")
+AFTER = Parameter("after", text("[0-9]{1,18}-([0-9a-f]{2})+", "a cursor"), "The `next` of the page before.")
+IF_NONE_MATCH = Parameter("If-None-Match", TEXT, "Answer 304 if the context has one of these ETags.", "header")
+LAST_EVENT = Parameter("Last-Event-ID", PLACE, "Resume after this event. It overrides `since`.", "header")
+
+KEY = Parameter(
+    _http.KEY,
+    text("[!-~]([ -~]{0,254}[!-~])?", "1 to 256 printable ASCII characters"),
+    "Requests of one token with one key are done once, and get the same answer.",
+    "header",
+)
+IF_MATCH = Parameter(
+    "If-Match",
+    text(rf'(\*|(W/)?"{_TAG}"|{_TAG})', "one ETag of this service, or *"),
+    "Answer 412 unless the context has this ETag.",
+    "header",
+)
+SEGMENT = Parameter(_http.SEGMENT, TEXT, "The segment of a lock, or of a calling turn, whose lock to join.", "header")
+LEASE = Parameter(_http.SEGMENT, TEXT, "The segment that taking the lock gave.", "header", required=True)
+WAIT = Parameter("wait", number("number", 0, 30, 5), "The seconds to wait for the lock.")
+SECONDS = Parameter("seconds", number("number", 0.1, LONGEST_LEASE, 30), "The lock runs out this long from now.")
+INNER = Parameter("inner", one_of("true", "false") | {"default": "false"}, "Cover the namespaces inside this one too.")
+
+COMMIT = (
+    Parameter("durability", one_of("grid", "archive"), "Answer once this tier has the commit."),
+    Parameter(
+        "ttl",
+        {"anyOf": [number("number", 1, 100 * 365 * 86400), one_of("never")]},
+        "Delete the context this many seconds after its last commit.",
+    ),
+    Parameter(_http.TRACE, TEXT, "A W3C trace context, whose id the commit records.", "header"),
+)
+TURN = (*COMMIT, IF_MATCH, SEGMENT, WAIT)
+SEARCH = (
+    Parameter("since", TIME, "From this time."),
+    Parameter("until", TIME, "Before this time."),
+    Parameter("token", NAME, "The name of a token."),
+    Parameter("context", NAME, "The id of a context."),
+    Parameter("outcome", one_of(*OUTCOMES), "What became of the request."),
+    Parameter("after", text(CURSOR, "a cursor"), "The `next` of the page before."),
+    LIMIT,
+)

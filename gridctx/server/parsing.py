@@ -1,0 +1,109 @@
+"""Reading a request's path, query, headers and body, as its route describes them."""
+
+import asyncio
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, NoReturn
+from urllib.parse import unquote_to_bytes
+
+from aiohttp import web
+
+from gridctx import InvalidError, TooLargeError
+from gridctx.server.checking import check
+from gridctx.server.replies import Refusal
+from gridctx.server.schemas import NAME, Schema
+from gridctx.values.codec import MAX_DEPTH
+
+JSON, MERGE_PATCH = "application/json", "application/merge-patch+json"
+_BODY_SECONDS = 30
+_NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]{1,24})?([eE][+-]?[0-9]{1,3})?")
+
+
+class Parameter(NamedTuple):
+    name: str
+    schema: Schema
+    description: str
+    place: str = "query"
+    required: bool = False
+
+
+def read_parameters(request: web.Request, parameters: Sequence[Parameter]) -> dict[str, Any]:
+    """Return those that are given or have a default. The id in the path is among them."""
+    query = _query(request)
+    known = [parameter.name for parameter in parameters if parameter.place == "query"]
+    if query.keys() - known:  # a misspelt `namespace` must not write to another one
+        raise InvalidError(f"the query has an unknown parameter; it can have {', '.join(known) or 'none'}")
+    values = {}
+    if "id" in request.match_info:  # which does not tell `%FF` from `%25FF`
+        values["id"] = check(_unquote(request.rel_url.raw_parts[3]), NAME, "the id")
+    for name, schema, _, place, required in parameters:
+        texts = query.get(name, []) if place == "query" else request.headers.getall(name, [])
+        if texts and schema.get("type") == "array":
+            values[name] = check(texts, schema, name)
+        elif len(texts) > 1:
+            raise InvalidError(f"{name} is given more than once")
+        elif texts:
+            values[name] = check(_typed(texts[0], schema), schema, name)
+        elif required:
+            raise InvalidError(f"the request lacks the {place} {name}")
+        elif "default" in schema:
+            values[name] = schema["default"]
+    return values
+
+
+async def read_body(request: web.Request, schema: Schema, media_types: Sequence[str]) -> Any:
+    """No body is an empty object."""
+    limit = request.client_max_size
+    too_large = TooLargeError(f"a body can have {limit} bytes, once it is decompressed")
+    if (request.content_length or 0) > limit:
+        raise too_large
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            data = await request.read()
+    except web.HTTPRequestEntityTooLarge:
+        raise too_large from None
+    except TimeoutError:
+        raise Refusal(408, "RequestTimeout", f"the body did not arrive in {_BODY_SECONDS} seconds") from None
+    except (web.RequestPayloadError, ConnectionError):
+        raise InvalidError("the body is cut short, or is not encoded as its headers say") from None
+    if data and request.content_type not in media_types:
+        raise Refusal(415, "UnsupportedMediaType", f"Content-Type must be {' or '.join(media_types)}")
+    return check(_parse(data) if data else {}, schema, "the body")
+
+
+def _parse(data: bytes) -> Any:
+    def refuse(_: str) -> NoReturn:
+        raise InvalidError('NaN and Infinity are not JSON; write {"!float": "nan"} or {"!float": "inf"}')
+
+    try:
+        return json.loads(data.decode("utf-8-sig"), parse_constant=refuse)
+    except RecursionError:
+        raise TooLargeError(f"the body is nested over {MAX_DEPTH} deep") from None
+    except json.JSONDecodeError as error:
+        raise InvalidError(f"the body is not JSON: {error}") from None
+    except ValueError:
+        raise InvalidError("the body is not UTF-8, or has a number of thousands of digits") from None
+
+
+def _typed(text: str, schema: Schema) -> Any:
+    if any(choice.get("type") in ("integer", "number") for choice in schema.get("anyOf", [schema])):
+        with suppress(ValueError):
+            return json.loads(text) if _NUMBER.fullmatch(text) else text
+    return text
+
+
+def _query(request: web.Request) -> dict[str, list[str]]:
+    query: dict[str, list[str]] = {}
+    for pair in filter(None, request.rel_url.raw_query_string.replace("+", " ").split("&")):
+        name, _, value = pair.partition("=")
+        query.setdefault(_unquote(name), []).append(_unquote(value))
+    return query
+
+
+def _unquote(text: str) -> str:
+    try:
+        return unquote_to_bytes(text.encode(errors="surrogateescape")).decode()
+    except UnicodeError:
+        raise InvalidError("the URL must be percent-encoded UTF-8") from None

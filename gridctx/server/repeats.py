@@ -1,0 +1,75 @@
+"""`Idempotency-Key`, for every kind of change and across replicas.
+
+The middleware keeps an answer with its turn's commit. Here that would not do: a delete or a lock has no commit, and a
+key can be reused on another context. So each key has a small context of its own, whose lock keeps attempts apart, and
+which holds the request's fingerprint and then its answer.
+
+An attempt can commit and die before its answer is kept. So its turn has a key too, the call's `seed`, by which the
+next attempt finds that commit.
+"""
+
+import hmac
+import json
+import logging
+import secrets
+from collections.abc import Awaitable, Callable
+from hashlib import sha256
+
+from gridctx import GridctxError, LockedError, Options, OutcomeUnknownError
+from gridctx.server.calls import Call
+from gridctx.server.replies import Refusal
+from gridctx.web import Reply
+from gridctx.web._http import KEY
+from gridctx.web._repeats import answer_repeat
+
+NAMESPACE = "gridctx.requests"
+_KEPT_FOR = 86400
+_WAIT = 15.0  # longer than the lock of a replica that has died
+
+log = logging.getLogger("gridctx")
+
+
+async def once(call: Call, attempt: Callable[[], Awaitable[Reply]]) -> Reply:
+    """Make the attempt, unless one with the same key has succeeded. A request without a key is given one."""
+    call.key = call.given.get(KEY) or secrets.token_hex(16)
+
+    given = {name: value for name, value in call.given.items() if name not in ("wait", "traceparent", KEY)}
+    body = sha256(await call.request.read()).hexdigest() if call.body else None
+    call.seed = _digest(call, call.entry.action, given, body)
+    if KEY not in call.given or not call.is_in_scope:
+        return await attempt()
+
+    options: Options = {"lock": True, "lock_wait": _WAIT, "ttl": _KEPT_FOR}
+    if "durability" in call.given:
+        options["durability"] = call.given["durability"]
+    outcome: Reply | Exception | None = None
+    try:
+        async with call.service.store.namespace(NAMESPACE).open(_digest(call), **options) as record:
+            is_first = "request" not in record.state
+            if record.state.setdefault("request", call.seed) != call.seed:
+                raise Refusal(422, "KeyReused", f"this {KEY} was used for a different request")
+            if "answer" in record.state:
+                return answer_repeat(record.state["answer"])
+            await record.save()
+            try:
+                outcome = await attempt()
+                record.state["answer"] = outcome._asdict()
+            except (GridctxError, Refusal) as error:
+                outcome = error
+                if is_first and not isinstance(error, OutcomeUnknownError):  # nothing was done, so the key is free
+                    record.state.clear()
+    except LockedError:
+        raise Refusal(409, "UnderWay", f"a request with this {KEY} is still under way", retry_after=1) from None
+    except GridctxError as error:
+        if outcome is None:
+            raise
+        log.warning("The answer to a request with an %s was not kept: %s", KEY, error)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _digest(call: Call, *facts: object) -> str:
+    """Keyed by the token's secret, so that tokens never share a record, and none helps to guess a redacted text."""
+    message = json.dumps([call.key, *facts], sort_keys=True).encode()
+    return hmac.digest((call.secret or "").encode(), message, "sha256")[:16].hex()

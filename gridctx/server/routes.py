@@ -1,0 +1,118 @@
+"""Every route. This table drives the router, the check of roles, the checks of input, and the OpenAPI document."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cache
+
+from aiohttp import web
+
+from gridctx.chain.redaction import SHORTEST
+from gridctx.server import feed, reads, status, writes
+from gridctx.server import parameters as p
+from gridctx.server import schemas as s
+from gridctx.server.calls import Call
+from gridctx.server.openapi import describe
+from gridctx.server.parsing import JSON, MERGE_PATCH, Parameter
+from gridctx.server.replies import answer
+from gridctx.web import Reply
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    method: str
+    path: str
+    role: str | None
+    """The least that its token needs. None for a route that needs no token."""
+    handler: Callable[[Call], Awaitable[Reply | web.StreamResponse]]
+    """Its name is the operation's id, and the action in the audit log."""
+    summary: str
+    gives: s.Schema | None
+    takes: tuple[Parameter, ...] = ()
+    body: s.Schema | None = None
+    status: int = 200
+    media_type: str = JSON
+    is_final: bool = False
+    """It destroys content, so its entry in the audit log has to reach the archive first."""
+
+    @property
+    def name(self) -> str:
+        return self.handler.__name__
+
+    @property
+    def is_change(self) -> bool:
+        return self.method != "GET"
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return (*(p.NAMESPACE, p.OWNER, p.ID) * ("{id}" in self.path), *self.takes, *(p.KEY,) * self.is_change)
+
+    @property
+    def body_types(self) -> tuple[str, ...]:
+        return (MERGE_PATCH, JSON) if self.method == "PATCH" else (JSON,)
+
+
+async def openapi(call: Call) -> Reply:
+    return _document()
+
+
+@cache
+def _document() -> Reply:
+    return answer(describe(ROUTES))
+
+
+def _page(item: s.Schema) -> s.Schema:
+    return s.record(items=s.array(item), next=s.nullable(s.TEXT))
+
+
+_ALL, _ONE = "/v1/contexts", "/v1/contexts/{id}"
+_VIEW = p.NAMESPACE, p.OWNER
+_COUNT = s.record(count=s.COUNT)
+
+# fmt: off
+ROUTES = (
+    Route("GET", "/healthz", None, status.alive, "Say that the process is alive", s.STATUS),
+    Route("GET", "/readyz", None, status.ready, "Say whether the replica can serve", s.STATUS),
+    Route("GET", "/openapi.json", None, openapi, "This document", {"type": "object"}),
+    Route("GET", "/metrics", "reader", status.metrics, "Prometheus metrics, for a token with no scope",
+          s.TEXT, media_type="text/plain"),
+    Route("GET", "/v1/whoami", "reader", status.whoami, "The token's role and scope", s.IDENTITY),
+    Route("GET", "/v1/health", "reader", status.health, "The state of both tiers", s.HEALTH),
+    Route("GET", "/v1/namespaces", "reader", reads.list_namespaces, "The namespaces that have contexts",
+          s.record(items=s.array(s.array(s.TEXT)))),
+    Route("GET", _ALL, "reader", reads.list_contexts, "List contexts, last updated first",
+          _page(s.SUMMARY), (*_VIEW, p.AFTER, p.LIMIT)),
+    Route("GET", _ONE, "reader", reads.read, "Read a context", s.CONTEXT, (p.AT, p.IF_NONE_MATCH)),
+    Route("GET", f"{_ONE}/messages", "reader", reads.tail, "The newest messages, oldest first", s.MESSAGES, (p.LAST,)),
+    Route("GET", f"{_ONE}/window", "reader", reads.window, "The messages to send to a model",
+          s.MESSAGES, (p.MAX_TOKENS,)),
+    Route("GET", f"{_ONE}/history", "reader", reads.history, "The commits, oldest first",
+          s.record(items=s.array(s.COMMIT)), (p.SINCE, p.COMMITS)),
+    Route("GET", f"{_ONE}/changes", "reader", feed.follow, "Commits as they land: events named commit, then one error",
+          s.TEXT, (p.SINCE, p.LAST_EVENT), media_type="text/event-stream"),
+    Route("GET", f"{_ONE}/inspection", "reader", reads.inspect, "What has become of an id", s.INSPECTION),
+
+    Route("POST", _ALL, "writer", writes.create, "Create a context",
+          s.WRITTEN, (*_VIEW, *p.COMMIT), s.record(optional={"id": s.NAME} | s.PARTS), status=201),
+    Route("POST", f"{_ONE}/messages", "writer", writes.append, "Add messages, creating the context if need be",
+          s.WRITTEN, p.TURN, s.record(messages=s.array(s.VALUE) | {"minItems": 1})),
+    Route("PATCH", _ONE, "writer", writes.patch, "Change the parts by a JSON Merge Patch",
+          s.WRITTEN, p.TURN, s.record(optional={part: s.nullable(schema) for part, schema in s.PARTS.items()})),
+    Route("POST", f"{_ONE}/revert", "writer", writes.revert, "Go back to a version or a tip, by a new commit",
+          s.WRITTEN, p.TURN, s.record(to=s.PLACE)),
+    Route("POST", f"{_ONE}/fork", "writer", writes.fork, "Copy a context",
+          s.WRITTEN, p.COMMIT, s.record(optional={"new_id": s.NAME, "at": s.PLACE}), status=201),
+    Route("POST", f"{_ONE}/lock", "writer", writes.lock, "Take the lock", s.LEASE, (p.SECONDS, p.WAIT)),
+    Route("PUT", f"{_ONE}/lock", "writer", writes.renew, "Renew the lock", s.LEASE, (p.LEASE, p.SECONDS)),
+    Route("DELETE", f"{_ONE}/lock", "writer", writes.unlock, "Release the lock", None, (p.LEASE,), status=204),
+    Route("DELETE", _ONE, "writer", writes.delete, "Delete a context from every tier",
+          None, (p.IF_MATCH,), status=204, is_final=True),
+
+    Route("POST", f"{_ONE}/redact", "admin", writes.redact, "Mask a text in a context and all its history",
+          _COUNT, (), s.record(text=s.TEXT | {"minLength": SHORTEST}), is_final=True),
+    Route("POST", "/v1/erase", "admin", writes.erase, "Delete an owner's contexts, or those idle since a time",
+          _COUNT, (p.NAMESPACE, p.INNER), s.record(optional={"owner": s.NAME, "before": s.TIME}) | {"minProperties": 1},
+          is_final=True),
+    Route("GET", "/v1/audit", "admin", status.audit, "Search the audit log, newest first",
+          _page(s.ENTRY), (*_VIEW, *p.SEARCH)),
+)
+# fmt: on

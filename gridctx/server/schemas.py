@@ -1,0 +1,126 @@
+"""The JSON Schemas of what the routes take and give."""
+
+from typing import Any
+
+from gridctx.chain.keys import MAX_NAME
+from gridctx.history import OPERATIONS
+from gridctx.server.audit import OUTCOMES
+from gridctx.server.tokens import ROLES
+
+Schema = dict[str, Any]
+
+
+def record(*, optional: Schema | None = None, **required: Schema) -> Schema:
+    properties = required | (optional or {})
+    return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
+
+
+def array(items: Schema) -> Schema:
+    return {"type": "array", "items": items}
+
+
+def nullable(schema: Schema) -> Schema:
+    return {"anyOf": [schema, {"type": "null"}]}
+
+
+def one_of(*choices: str) -> Schema:
+    return {"type": "string", "enum": list(choices)}
+
+
+def number(kind: str, lowest: float, highest: float, default: float | None = None) -> Schema:
+    return {"type": kind, "minimum": lowest, "maximum": highest} | ({} if default is None else {"default": default})
+
+
+def text(pattern: str, meaning: str) -> Schema:
+    """`meaning` is what an error says that the text must be."""
+    return {"type": "string", "pattern": f"^{pattern}$", "description": meaning}
+
+
+TEXT: Schema = {"type": "string"}
+COUNT: Schema = {"type": "integer", "minimum": 0}
+SECONDS: Schema = {"type": "number"}
+FLAG: Schema = {"type": "boolean"}
+TIME: Schema = {"type": "string", "format": "date-time"}
+VALUE: Schema = {"description": 'Any JSON. What JSON lacks is tagged, as in {"!decimal": "12.50"}.'}
+PART: Schema = {"type": "object", "additionalProperties": VALUE}
+NAME = text(rf"[^\x00-\x1f\x7f-\x9f\u2028\u2029]{{1,{MAX_NAME}}}", f"printable text of 1 to {MAX_NAME} characters")
+TIP = text("[0-9]{1,18}-[0-9]{1,18}-[0-9a-f]{24}", "a tip")
+PLACE: Schema = {"anyOf": [number("integer", 0, 1 << 53), TIP]}
+PARTS = {"messages": array(VALUE), "slots": PART, "user": PART, "state": PART}
+
+_FACTS = {"id": TEXT, "version": COUNT, "tip": TIP, "owner": nullable(TEXT)}
+_FACTS |= {"created_at": nullable(TIME), "updated_at": nullable(TIME)}
+CONTEXT = record(**_FACTS, **PARTS)
+SUMMARY = record(**_FACTS, expires_at=nullable(TIME), message_count=COUNT, size=COUNT, cursor=TEXT)
+WRITTEN = record(id=TEXT, version=COUNT, tip=TIP)
+MESSAGES = record(items=array(VALUE))
+LEASE = record(id=TEXT, segment=TEXT, until=TIME)
+CHANGE = record(op=one_of(*OPERATIONS), path=array(VALUE), value=VALUE, start=COUNT, removed=COUNT)
+COMMIT = record(
+    version=COUNT,
+    tip=TIP,
+    time=TIME,
+    service=nullable(TEXT),
+    segment=TEXT,
+    trace_id=nullable(TEXT),
+    finished=FLAG,
+    changes=array(CHANGE),
+    rescued=FLAG,
+    set_aside=array(CHANGE),
+)
+INSPECTION = record(
+    id=TEXT,
+    status=one_of("active", "archived", "expired", "deleted", "unknown"),
+    summary=nullable(SUMMARY),
+    versions=record(local=nullable(COUNT), grid=nullable(COUNT), archive=nullable(COUNT)),
+    oldest_version=COUNT,
+    lock_holder=nullable(TEXT),
+    locked_until=nullable(TIME),
+    sizes={"type": "object", "additionalProperties": COUNT},
+    rescues=array(record(version=COUNT, time=TIME, service=nullable(TEXT), set_aside=COUNT)),
+    redactions=COUNT,
+    ended=nullable(one_of("expired", "deleted")),
+    ended_at=nullable(TIME),
+    damage=nullable(TEXT),
+)
+_TIER = record(address=nullable(TEXT), seconds=nullable(SECONDS), error=nullable(TEXT))
+HEALTH = record(
+    status=one_of("ok", "degraded", "down"),
+    grid=_TIER,
+    archive=_TIER,
+    replicas=COUNT,
+    unflushed_commits=COUNT,
+    oldest_unflushed_seconds=SECONDS,
+    reads=record(local=COUNT, grid=COUNT, archive=COUNT),
+)
+STATUS = record(status=one_of("ok", "degraded"))
+IDENTITY = record(name=nullable(TEXT), role=one_of(*ROLES), namespace=array(TEXT), owner=nullable(TEXT))
+ENTRY = record(
+    id=TEXT,
+    time=TIME,
+    token=nullable(TEXT),
+    address=nullable(TEXT),
+    action=TEXT,
+    namespace=array(TEXT),
+    owner=nullable(TEXT),
+    context=nullable(TEXT),
+    outcome=one_of(*OUTCOMES),
+    detail={"type": "object"},
+)
+PROBLEM = record(title=TEXT, status=COUNT, detail=TEXT, optional={"idempotency_key": TEXT})
+
+NAMED = {
+    "Context": CONTEXT,
+    "Summary": SUMMARY,
+    "Written": WRITTEN,
+    "Messages": MESSAGES,
+    "Lease": LEASE,
+    "Change": CHANGE,
+    "Commit": COMMIT,
+    "Inspection": INSPECTION,
+    "Health": HEALTH,
+    "Identity": IDENTITY,
+    "AuditEntry": ENTRY,
+    "Problem": PROBLEM,
+}
+"""The OpenAPI document gives these names, which generated clients take for their classes."""

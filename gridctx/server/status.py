@@ -1,0 +1,60 @@
+"""The routes about the service itself."""
+
+from dataclasses import asdict
+
+from gridctx import TierHealth
+from gridctx.metrics import metrics_for
+from gridctx.server.audit_search import Search, search_log
+from gridctx.server.calls import Call
+from gridctx.server.replies import Refusal, answer, forbidden
+from gridctx.web import Reply
+from gridctx.web import metrics as page_of_metrics
+
+_HEALTH_FRESH_FOR = 1.0  # anyone can ask, and each answer costs the grid a write
+
+
+async def alive(call: Call) -> Reply:
+    return answer({"status": "ok"})
+
+
+async def ready(call: Call) -> Reply:
+    health = await call.service.health.get(_HEALTH_FRESH_FOR)
+    if not health.ready:
+        raise Refusal(503, "NotReady", "the grid does not answer", retry_after=1)
+    return answer({"status": health.status})
+
+
+async def health(call: Call) -> Reply:
+    found = await call.service.health.get(_HEALTH_FRESH_FOR)
+    counters = zip(("local", "grid", "archive"), metrics_for(call.service.registry).reads, strict=True)
+    reads = {tier: int(next(iter(counter.collect())).samples[0].value) for tier, counter in counters}
+    data = asdict(found) | {"reads": reads}
+    if call.token.is_scoped or not call.token.has_role("admin"):
+        data |= {"grid": _without_address(found.grid), "archive": _without_address(found.archive)}
+    return answer(data)
+
+
+async def metrics(call: Call) -> Reply:
+    if call.token.is_scoped:
+        raise forbidden("the metrics are about every namespace and owner, so they need a token with no scope")
+    return page_of_metrics(call.service.registry)
+
+
+async def whoami(call: Call) -> Reply:
+    return answer({field: getattr(call.token, field) for field in ("name", "role", "namespace", "owner")})
+
+
+async def audit(call: Call) -> Reply:
+    if not call.is_in_scope:
+        return answer({"items": [], "next": None})
+    filters = {name: call.given.get(name) for name in ("since", "until", "token", "context", "outcome")}
+    search = Search(**filters, namespace=call.namespace, owner=call.owner, hides_foreign=call.token.owner is not None)
+    await call.service.audit.settle()
+    await call.service.store.flush()  # the list of pages is the archive's
+    entries, cursor = await search_log(call.service.store, search, call.given.get("after"), call.given["limit"])
+    return answer({"items": entries, "next": cursor})
+
+
+def _without_address(tier: TierHealth) -> TierHealth:
+    """An error names servers too."""
+    return TierHealth(address=None, seconds=tier.seconds, error=tier.error and "it is failing")

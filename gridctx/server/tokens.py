@@ -1,0 +1,177 @@
+"""Tokens. All are in one context, so that names are unique and one read tells a replica everything.
+
+A revoked token stays in it. So the context, once it exists, says for good that this store is not open.
+"""
+
+import math
+import re
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import reduce
+from hashlib import sha256
+from typing import Any
+
+from gridctx import ConflictError, Context, InvalidError, NotFoundError, Store, TooLargeError
+from gridctx.chain.keys import check_name
+from gridctx.server.audit import AuditLog, Entry
+from gridctx.server.replies import Refusal
+from gridctx.server.shared import Shared
+
+ROLES = ("reader", "writer", "admin")
+NAMESPACE = "gridctx.access"
+FRESH_FOR = 1.0
+"""The seconds for which a replica goes by the tokens that it has read."""
+MOST_TOKENS = 10_000
+_ID = "tokens"
+_NAME = re.compile(r"(?!gctx_)[A-Za-z0-9][A-Za-z0-9._@-]{0,63}")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Token:
+    """What a token may do. Its secret is stored nowhere."""
+
+    name: str | None
+    role: str
+    namespace: tuple[str, ...] = ()
+    owner: str | None = None
+    created_at: datetime | None = None
+    revoked_at: datetime | None = None
+
+    @property
+    def is_scoped(self) -> bool:
+        return bool(self.namespace or self.owner)
+
+    def has_role(self, role: str) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+    def covers(self, namespace: tuple[str, ...], owner: str | None) -> bool:
+        is_within = namespace[: len(self.namespace)] == self.namespace
+        return is_within and not is_reserved(namespace) and self.owner in (None, owner)
+
+
+ANYONE = Token(name=None, role="admin")
+"""Whoever reaches a service that is open."""
+
+
+def is_reserved(namespace: Sequence[str]) -> bool:
+    return any(name.startswith("gridctx.") for name in namespace)
+
+
+async def create_token(
+    store: Store, name: str, role: str, *, namespace: Sequence[str] = (), owner: str | None = None
+) -> str:
+    """Store a new token's hash, and return its secret."""
+    if not _NAME.fullmatch(name):
+        raise InvalidError("a token's name is 1 to 64 letters, digits and . _ @ -, and begins with a letter or a digit")
+    if role not in ROLES:
+        raise InvalidError(f"a role is one of {', '.join(ROLES)}")
+    if isinstance(namespace, str):
+        raise InvalidError("a token's namespace is a list of names, from the root")
+    reduce(Store.namespace, namespace, store)  # which checks the names
+    if is_reserved(namespace):
+        raise InvalidError("namespaces named gridctx.* are gridctx's own, and no token reaches them")
+    secret = "gctx_" + secrets.token_urlsafe(32)
+    grant = {
+        "role": role,
+        "namespace": list(namespace),
+        "owner": None if owner is None else check_name(owner, "an owner"),
+    }
+
+    def add(ctx: Context) -> None:
+        if name in ctx.state:
+            raise ConflictError(f"the name {name} is taken; a revoked token keeps its name, for the audit log's sake")
+        if len(ctx.state) >= MOST_TOKENS:
+            raise TooLargeError(f"a store can have {MOST_TOKENS} tokens, revoked ones included")
+        ctx.state[name] = grant | {"hash": _hash(secret), "created_at": datetime.now(UTC), "revoked_at": None}
+
+    await _change(store, "create_token", {"name": name} | grant, add)
+    return secret
+
+
+async def revoke_token(store: Store, name: str) -> None:
+    """It is harmless to repeat."""
+
+    def revoke(ctx: Context) -> None:
+        if name not in ctx.state:
+            raise NotFoundError("no token has that name")
+        ctx.state[name]["revoked_at"] = ctx.state[name]["revoked_at"] or datetime.now(UTC)
+
+    if not _NAME.fullmatch(name):  # it may be a secret, which must not reach the audit log
+        raise NotFoundError("no token has that name")
+    await _change(store, "revoke_token", {"name": name}, revoke)
+
+
+async def list_tokens(store: Store) -> list[Token]:
+    """Return all, revoked ones too, oldest first."""
+    return list(_by_hash(await store.namespace(NAMESPACE).get(_ID)).values())
+
+
+class Tokens:
+    """One replica's copy. If it is too old and cannot be read again, nobody is admitted."""
+
+    def __init__(self, store: Store, *, required: bool) -> None:
+        self._store = store.namespace(NAMESPACE)
+        self._required = required  # it never goes back to False
+        self._copy = Shared(self._read)
+        self._tip: str | None = None
+        self._tokens: dict[str, Token] = {}
+
+    async def is_open(self) -> bool:
+        if not self._required:
+            await self._copy.get(FRESH_FOR)
+        return not self._required
+
+    async def find(self, secret: str | None) -> Token:
+        """Return the token that has this secret, even if it is revoked."""
+        if secret is None:
+            if await self.is_open():
+                return ANYONE
+            raise unauthenticated("send a token, as `Authorization: Bearer TOKEN`")
+        digest = _hash(secret)
+        token = (await self._copy.get(FRESH_FOR)).get(digest) or (await self._copy.get(0)).get(digest)
+        if token is None:
+            raise unauthenticated()
+        return token
+
+    async def _read(self) -> dict[str, Token]:
+        ctx = await self._store.get(_ID)
+        if (tip := ctx.tip if ctx else None) != self._tip:
+            self._required = True
+            self._tokens, self._tip = _by_hash(ctx), tip
+        if not self._required and (await self._store.inspect(_ID)).status != "unknown":  # deleted, or just made
+            self._required = True
+        return self._tokens
+
+
+def unauthenticated(detail: str = "the token is unknown, or has been revoked") -> Refusal:
+    return Refusal(401, "Unauthorized", detail, outcome="unauthenticated")
+
+
+async def _change(store: Store, action: str, detail: dict[str, Any], edit: Callable[[Context], None]) -> None:
+    audit = AuditLog(store)
+    try:
+        async with audit.change(Entry(action=action, detail=detail), durable=True):
+            await store.namespace(NAMESPACE).update(_ID, edit, durability="archive", ttl=math.inf)
+    finally:
+        await audit.settle()
+
+
+def _by_hash(ctx: Context | None) -> dict[str, Token]:
+    return {
+        record["hash"]: Token(
+            name=name,
+            role=record["role"],
+            namespace=tuple(record["namespace"]),
+            owner=record["owner"],
+            created_at=record["created_at"],
+            revoked_at=record["revoked_at"],
+        )
+        for name, record in (ctx.state if ctx else {}).items()
+    }
+
+
+def _hash(secret: str) -> str:
+    """A secret has 256 random bits, so it needs no salt and no slow hash."""
+    return sha256(secret.encode(errors="replace")).hexdigest()

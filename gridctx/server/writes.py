@@ -1,0 +1,162 @@
+"""The routes that change contexts. Their answers hold no content, so they can be kept for repeats."""
+
+import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Literal
+from urllib.parse import quote, urlencode
+
+from gridctx import ConflictError, Context, InvalidError, Options, Summary, from_json
+from gridctx.server.calls import Call
+from gridctx.server.replies import Refusal, answer, forbidden
+from gridctx.values.ops import EMPTY
+from gridctx.web import Reply
+from gridctx.web._http import ID, SEGMENT, TRACE
+
+_NO_CONTENT = b"", 204
+
+
+async def create(call: Call) -> Reply:
+    parts, id = _parts(call), _new_id(call, "id")
+    async with call.store.open(id, **_options(call) | {"create": "only"}) as ctx:
+        for part, value in parts.items():
+            setattr(ctx, part, value)
+    return _created(call, ctx)
+
+
+async def fork(call: Call) -> Reply:
+    id = _new_id(call, "new_id")
+    return _created(call, await call.store.fork(call.id, id, at=call.body.get("at"), **_options(call)))
+
+
+async def append(call: Call) -> Reply:
+    messages = _parts(call)["messages"]
+    async with _turn(call) as options:
+        options["create"] = call.token.owner is None and "If-Match" not in call.given
+        return _written(call, await call.store.append(call.id, *messages, **options))
+
+
+async def patch(call: Call) -> Reply:
+    parts = _parts(call)
+    async with _turn(call) as options, call.store.open(call.id, **options | {"on_conflict": "overwrite"}) as ctx:
+        for part, value in parts.items():
+            setattr(ctx, part, type(EMPTY[part])() if value is None else _merged(getattr(ctx, part), value))
+    return _written(call, ctx)
+
+
+async def revert(call: Call) -> Reply:
+    async with _turn(call) as options:
+        return _written(call, await call.store.revert(call.id, to=call.body["to"], **options))
+
+
+async def delete(call: Call) -> Reply:
+    try:
+        existed = await call.store.delete(call.id, expect=_expected(call))
+    except ConflictError:
+        raise _has_moved() from None
+    if not existed:
+        raise call.absent()
+    return Reply(*_NO_CONTENT, {})
+
+
+async def lock(call: Call) -> Reply:
+    holder = f"token {call.token.name}" if call.token.name else "a client of the HTTP service"
+    return answer(await call.store.lock(call.id, call.given["seconds"], wait=call.given["wait"], holder=holder))
+
+
+async def renew(call: Call) -> Reply:
+    return answer(await call.store.renew(call.id, call.given[SEGMENT], call.given["seconds"]))
+
+
+async def unlock(call: Call) -> Reply:
+    await call.store.unlock(call.id, call.given[SEGMENT])
+    return Reply(*_NO_CONTENT, {})
+
+
+async def redact(call: Call) -> Reply:
+    call.entry.detail["count"] = count = await call.store.redact(call.id, call.body["text"])
+    return answer({"count": count})
+
+
+async def erase(call: Call) -> Reply:
+    """Tokens and the audit log have no owner, and the store never erases them for their age."""
+    owner, before, count = call.body.get("owner"), call.body.get("before"), 0
+    namespaces: Literal["all"] | None = "all" if call.given["inner"] == "true" else None
+    if call.is_in_scope:
+        count = await call.store.erase(owner=owner, before=before, namespaces=namespaces)
+    call.entry.detail["count"] = count
+    return answer({"count": count})
+
+
+def _options(call: Call) -> Options:
+    given = call.given
+    options: Options = {
+        "key": f"http-{call.seed}",
+        "ttl": math.inf if given.get("ttl") == "never" else given.get("ttl"),
+    }
+    if "durability" in given:
+        options["durability"] = given["durability"]
+    if caller := {name: given[name] for name in (SEGMENT, TRACE) if name in given}:
+        options["caller"] = caller | {ID: call.id} if SEGMENT in caller else caller
+    return options
+
+
+@asynccontextmanager
+async def _turn(call: Call) -> AsyncIterator[Options]:
+    """Give the options of a locked turn on an existing context, and tell a failed `If-Match` from other conflicts."""
+    expect = _expected(call)
+    try:
+        yield _options(call) | {"create": False, "lock": True, "lock_wait": call.given["wait"], "expect": expect}
+    except ConflictError:
+        if expect and not ((now := await call.store.get(call.id)) and now.tip == expect):
+            raise _has_moved() from None
+        raise
+
+
+def _expected(call: Call) -> str | None:
+    tag: str = call.given.get("If-Match", "*")
+    return None if tag == "*" else tag.removeprefix("W/").strip('"')  # a proxy that compresses makes a tag weak
+
+
+def _has_moved() -> Refusal:
+    return Refusal(412, "PreconditionFailed", "the context is not at the tip in If-Match; read it again")
+
+
+def _parts(call: Call) -> dict[str, Any]:
+    parts = {part: from_json(call.body[part], name=part) for part in EMPTY if part in call.body}
+    for part, value in parts.items():
+        if value is not None and type(value) is not type(EMPTY[part]):
+            raise InvalidError(f"{part} must be an object, not a tagged value")
+    return parts
+
+
+def _merged(target: Any, patch: Any) -> Any:
+    """JSON Merge Patch (RFC 7396), in place."""
+    if type(patch) is not dict:
+        return patch
+    target = target if type(target) is dict else {}
+    for key, value in patch.items():
+        if value is None:
+            target.pop(key, None)
+        else:
+            target[key] = _merged(target.get(key), value)
+    return target
+
+
+def _new_id(call: Call, field: str) -> str:
+    if field in call.body and call.token.owner is not None:
+        raise forbidden(f"a token for one owner cannot choose {field}, since it would learn which ids others have")
+    return str(call.body.get(field, call.seed))
+
+
+def _written(call: Call, done: Context | Summary, status: int = 200) -> Reply:
+    call.entry.detail["version"] = done.version
+    return answer({"id": done.id, "version": done.version, "tip": done.tip}, status, tip=done.tip)
+
+
+def _created(call: Call, done: Context | Summary) -> Reply:
+    reply = _written(call, done, 201)
+    is_dots = done.id in (".", "..")
+    query = urlencode([("id", done.id)] * is_dots + [("namespace", name) for name in call.given.get("namespace", ())])
+    reply.headers["Location"] = f"/v1/contexts/{'-' if is_dots else quote(done.id, safe='')}?{query}".removesuffix("?")
+    return reply
