@@ -5,6 +5,7 @@ import logging
 import signal
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 import gridctx
 from gridctx.cli.errors import CommandError
@@ -39,6 +40,7 @@ async def _serve(host: str, port: int, require_tokens: bool, audit_days: float, 
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=_DRAIN_SECONDS)  # paths hold users' ids
         await runner.setup()
         try:
@@ -50,3 +52,8 @@ async def _serve(host: str, port: int, require_tokens: bool, audit_days: float, 
             await stop.wait()
         finally:
             await runner.cleanup()
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs a malformed request with its faulty line, which may hold a token."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))

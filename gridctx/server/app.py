@@ -37,7 +37,7 @@ def make_app(
     if not 0 < audit_days <= 36500:
         raise InvalidError("the audit log must be kept for over 0 days, and 36500 at most")
     limits = limits or Limits()
-    app = web.Application(client_max_size=limits.body, middlewares=[_guard])
+    app = web.Application(client_max_size=limits.body, middlewares=[_guard], handler_args={"auto_decompress": False})
     app[SERVICE] = service = Service(store, registry, limits, require_tokens, audit_days)
     resources = {path: app.router.add_resource(path.replace("{id}", "{id:[^/]+}")) for path in _paths()}
     for route in ROUTES:

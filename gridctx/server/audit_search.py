@@ -25,8 +25,8 @@ class Search:
     namespace: tuple[str, ...] = ()
     """With those inside it."""
     owner: str | None = None
-    hides_foreign: bool = False
-    """For an asker who could learn from such entries which ids other owners have."""
+    only_done: bool = False
+    """For an asker with an owner, who could tell from any other outcome which ids other owners have."""
 
     def finds(self, entry: Entry) -> bool:
         return (
@@ -37,7 +37,7 @@ class Search:
             and self.outcome in (None, entry.outcome)
             and tuple(entry.namespace[: len(self.namespace)]) == self.namespace
             and self.owner in (None, entry.owner)
-            and not (self.hides_foreign and entry.outcome == "foreign")
+            and (entry.outcome == "done" or not self.only_done)
         )
 
 
@@ -49,7 +49,8 @@ async def search_log(store: Store, search: Search, after: str | None, limit: int
     floor: Position | None = None  # everything from here up has been read
     read = 0
     async for page in pages.list():
-        assert page.created_at and page.updated_at  # noqa: PT018 - a listed context has both
+        if page.created_at is None or page.updated_at is None:
+            continue
         above = to_microseconds(page.updated_at) + 1, ""
         if search.since and page.updated_at < search.since:
             break

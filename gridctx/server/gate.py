@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import reduce
+from typing import cast
 
 from aiohttp import web
 
@@ -88,14 +89,11 @@ async def _change(call: Call, route: Route) -> Reply:
         call.entry.context = call.entry.context or new_id
         call.entry.detail["new_id"] = new_id
     if not call.is_in_scope:
-        reply = await _handle(call, route)
-    else:
-        durable = route.is_final or call.given.get("durability") == "archive"
-        async with call.service.audit.change(call.entry, durable=durable):
-            call.is_entered = True
-            reply = await _handle(call, route)
-    assert isinstance(reply, Reply)
-    return reply
+        return cast(Reply, await _handle(call, route))  # only a feed is a stream
+    durable = route.is_final or call.given.get("durability") == "archive"
+    async with call.service.audit.change(call.entry, durable=durable):
+        call.is_entered = True
+        return cast(Reply, await _handle(call, route))
 
 
 async def _handle(call: Call, route: Route) -> Reply | web.StreamResponse:

@@ -3,12 +3,14 @@
 import asyncio
 import json
 import re
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn
 from urllib.parse import unquote_to_bytes
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from gridctx import InvalidError, TooLargeError
 from gridctx.server.checking import check
@@ -17,7 +19,7 @@ from gridctx.server.schemas import NAME, Schema
 from gridctx.values.codec import MAX_DEPTH
 
 JSON, MERGE_PATCH = "application/json", "application/merge-patch+json"
-_BODY_SECONDS = 30
+BODY_SECONDS = 30
 _NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]{1,24})?([eE][+-]?[0-9]{1,3})?")
 
 
@@ -56,21 +58,40 @@ def read_parameters(request: web.Request, parameters: Sequence[Parameter]) -> di
 async def read_body(request: web.Request, schema: Schema, media_types: Sequence[str]) -> Any:
     """No body is an empty object."""
     limit = request.client_max_size
-    too_large = TooLargeError(f"a body can have {limit} bytes, once it is decompressed")
     if (request.content_length or 0) > limit:
-        raise too_large
+        raise _too_large(limit)
     try:
-        async with asyncio.timeout(_BODY_SECONDS):
+        async with asyncio.timeout(BODY_SECONDS):
             data = await request.read()
     except web.HTTPRequestEntityTooLarge:
-        raise too_large from None
+        raise _too_large(limit) from None
     except TimeoutError:
-        raise Refusal(408, "RequestTimeout", f"the body did not arrive in {_BODY_SECONDS} seconds") from None
-    except (web.RequestPayloadError, ConnectionError):
-        raise InvalidError("the body is cut short, or is not encoded as its headers say") from None
-    if data and request.content_type not in media_types:
+        raise Refusal(408, "RequestTimeout", f"the body did not arrive in {BODY_SECONDS} seconds") from None
+    except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+        raise InvalidError("the body is cut short, or is not framed as its headers say") from None
+    if not data:
+        return check({}, schema, "the body")
+    if request.content_type not in media_types:
         raise Refusal(415, "UnsupportedMediaType", f"Content-Type must be {' or '.join(media_types)}")
-    return check(_parse(data) if data else {}, schema, "the body")
+    encoding = request.headers.get("Content-Encoding", "identity").lower()
+    if encoding not in ("identity", "gzip"):
+        raise Refusal(415, "UnsupportedMediaType", "Content-Encoding can only be gzip")
+    return check(_parse(_unzip(data, limit) if encoding == "gzip" else data), schema, "the body")
+
+
+def _unzip(data: bytes, limit: int) -> bytes:
+    """aiohttp could do it, but would also decompress the bodies of requests that have been refused."""
+    stream = zlib.decompressobj(16 + zlib.MAX_WBITS)
+    with suppress(zlib.error):
+        if len(plain := stream.decompress(data, limit + 1)) > limit:
+            raise _too_large(limit)
+        if stream.eof and not stream.unused_data:
+            return plain
+    raise InvalidError("the body is not one whole gzip stream")
+
+
+def _too_large(limit: int) -> TooLargeError:
+    return TooLargeError(f"a body can have {limit} bytes, compressed or not")
 
 
 def _parse(data: bytes) -> Any:
@@ -78,13 +99,22 @@ def _parse(data: bytes) -> Any:
         raise InvalidError('NaN and Infinity are not JSON; write {"!float": "nan"} or {"!float": "inf"}')
 
     try:
-        return json.loads(data.decode("utf-8-sig"), parse_constant=refuse)
-    except RecursionError:
-        raise TooLargeError(f"the body is nested over {MAX_DEPTH} deep") from None
+        with suppress(RecursionError):
+            if not _is_too_deep(parsed := json.loads(data.decode("utf-8-sig"), parse_constant=refuse)):
+                return parsed
     except json.JSONDecodeError as error:
         raise InvalidError(f"the body is not JSON: {error}") from None
     except ValueError:
         raise InvalidError("the body is not UTF-8, or has a number of thousands of digits") from None
+    raise TooLargeError(f"the body is nested over {MAX_DEPTH} deep")
+
+
+def _is_too_deep(data: Any) -> bool:
+    level = [data] if type(data) in (dict, list) else []
+    for _ in range(MAX_DEPTH):
+        contents = (each.values() if type(each) is dict else each for each in level)
+        level = [item for items in contents for item in items if type(item) in (dict, list)]
+    return bool(level)
 
 
 def _typed(text: str, schema: Schema) -> Any:

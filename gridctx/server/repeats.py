@@ -13,16 +13,16 @@ import json
 import logging
 import secrets
 from collections.abc import Awaitable, Callable
-from hashlib import sha256
 
 from gridctx import GridctxError, LockedError, Options, OutcomeUnknownError
 from gridctx.server.calls import Call
 from gridctx.server.replies import Refusal
 from gridctx.web import Reply
-from gridctx.web._http import KEY
+from gridctx.web._http import KEY, SEGMENT, TRACE
 from gridctx.web._repeats import answer_repeat
 
 NAMESPACE = "gridctx.requests"
+_MAY_DIFFER = ("wait", KEY, SEGMENT, TRACE)  # from one attempt to the next
 _KEPT_FOR = 86400
 _WAIT = 15.0  # longer than the lock of a replica that has died
 
@@ -33,9 +33,8 @@ async def once(call: Call, attempt: Callable[[], Awaitable[Reply]]) -> Reply:
     """Make the attempt, unless one with the same key has succeeded. A request without a key is given one."""
     call.key = call.given.get(KEY) or secrets.token_hex(16)
 
-    given = {name: value for name, value in call.given.items() if name not in ("wait", "traceparent", KEY)}
-    body = sha256(await call.request.read()).hexdigest() if call.body else None
-    call.seed = _digest(call, call.entry.action, given, body)
+    given = {name: value for name, value in call.given.items() if name not in _MAY_DIFFER}
+    call.seed = _digest(call, call.entry.action, given, SEGMENT in call.given, call.body)
     if KEY not in call.given or not call.is_in_scope:
         return await attempt()
 
@@ -71,5 +70,5 @@ async def once(call: Call, attempt: Callable[[], Awaitable[Reply]]) -> Reply:
 
 def _digest(call: Call, *facts: object) -> str:
     """Keyed by the token's secret, so that tokens never share a record, and none helps to guess a redacted text."""
-    message = json.dumps([call.key, *facts], sort_keys=True).encode()
+    message = json.dumps([call.key, *facts], sort_keys=True, default=str).encode()
     return hmac.digest((call.secret or "").encode(), message, "sha256")[:16].hex()

@@ -48,7 +48,7 @@ async def audit(call: Call) -> Reply:
     if not call.is_in_scope:
         return answer({"items": [], "next": None})
     filters = {name: call.given.get(name) for name in ("since", "until", "token", "context", "outcome")}
-    search = Search(**filters, namespace=call.namespace, owner=call.owner, hides_foreign=call.token.owner is not None)
+    search = Search(**filters, namespace=call.namespace, owner=call.owner, only_done=call.token.owner is not None)
     await call.service.audit.settle()
     await call.service.store.flush()  # the list of pages is the archive's
     entries, cursor = await search_log(call.service.store, search, call.given.get("after"), call.given["limit"])

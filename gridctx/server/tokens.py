@@ -64,7 +64,9 @@ async def create_token(
 ) -> str:
     """Store a new token's hash, and return its secret."""
     if not _NAME.fullmatch(name):
-        raise InvalidError("a token's name is 1 to 64 letters, digits and . _ @ -, and begins with a letter or a digit")
+        raise InvalidError(
+            "a token's name is 1 to 64 letters, digits and . _ @ -; it cannot begin with a sign or gctx_"
+        )
     if role not in ROLES:
         raise InvalidError(f"a role is one of {', '.join(ROLES)}")
     if isinstance(namespace, str):
@@ -139,7 +141,9 @@ class Tokens:
         ctx = await self._store.get(_ID)
         if (tip := ctx.tip if ctx else None) != self._tip:
             self._required = True
-            self._tokens, self._tip = _by_hash(ctx), tip
+            # A grid fault can bring back an older version for a while, which must not undo a revocation.
+            revoked = {digest: token for digest, token in self._tokens.items() if token.revoked_at}
+            self._tokens, self._tip = _by_hash(ctx) | revoked, tip
         if not self._required and (await self._store.inspect(_ID)).status != "unknown":  # deleted, or just made
             self._required = True
         return self._tokens
