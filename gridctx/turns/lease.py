@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from gridctx.chain.callers import Caller, Segment
-from gridctx.chain.commit import ROOT
 from gridctx.chain.head import Head, Hold
 from gridctx.chain.keys import check_name, describe, split_key
 from gridctx.chain.tips import Place
@@ -62,8 +61,8 @@ class Leases:
             await replica.runtime.back_off(polls, _LONGEST_POLL)
             polls += 1
         replica.metrics.lock_taken.observe(replica.time() - started)
-        # The root is the one tip that no redaction changes.
-        segment = Segment(f"{secret[:4].hex()}.1", Place(0, head.generation, ROOT), b"", token, head.fence)
+        tip, commit = Place(head.version, head.generation, head.tip), await replica.patiently(self._key, self._newest)
+        segment = Segment(f"{secret[:4].hex()}.1", tip, commit, token, head.fence)
         text = Caller(self._id, segment).headers()["X-Context-Segment"]
         return Lease(id=self._id, segment=text, until=to_datetime(hold.until))
 
@@ -101,6 +100,13 @@ class Leases:
         if replica.tiers.turns_away(head, self._owner) or not self._exists(head):
             raise absent(key)
         return head
+
+    async def _newest(self) -> bytes:
+        """Return the newest commit's id, by which a turn knows the chain after a trim or a redaction."""
+        seen = await self._replica.head(self._key)
+        if not self._exists(seen.head):
+            raise absent(self._key)
+        return (await self._replica.reader(self._key, seen).entry(seen.head.version)).id
 
     def _exists(self, head: Head) -> bool:
         return head.version > 0 and not (head.is_doomed(self._replica.runtime.now()) or head.is_foreign_to(self._owner))
