@@ -1,0 +1,111 @@
+"""`serve`, `token` and `audit`, and the manual's recipes against a real process."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gridctx.server.audit import OUTCOMES
+from gridctx.server.routes import ROUTES
+
+ROOT = Path(__file__).parents[2]
+MAIN = "import sys; from gridctx.cli import main; sys.exit(main())"
+
+
+def recipes(page):
+    return "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
+
+
+def test_tokens_and_their_audit_log(cli):
+    assert "there is no store" in cli("token", "list").err
+    made = cli(
+        "token", "create", "bot", "--role", "writer", "--namespace", "a", "--namespace", "b", "--owner", "\u202eada"
+    )
+    assert re.fullmatch(r"gctx_[\w-]{43}", made.out)
+    assert json.loads(cli("token", "create", "root", "--role", "admin", "--json").out)["name"] == "root"
+    assert cli("token", "revoke", "bot").status == 0
+    assert re.search(
+        r'bot +writer +a > b +"\\u202eada" +20\S+Z +20\S+Z\nroot +admin +- +- +20\S+Z +-', cli("token", "list").out
+    )
+    listed = cli("token", "list", "--json").out
+    assert [bool(json.loads(line)["revoked_at"]) for line in listed.splitlines()] == [True, False]
+    assert re.search(r"revoke_token +done +- +- +- +name=bot", cli("audit", "--since", "1h").out)
+    newest = cli("audit", "--json", "--limit", "1")
+    assert (json.loads(newest.out)["action"], "older entries" in newest.err) == ("revoke_token", True)
+    assert "No entry" in cli("audit", "--until", "2020-01-01").err
+
+    for arguments, words in [
+        ("token create bot --role reader", "is taken"),
+        ("token create x --role admin --namespace gridctx.audit", "gridctx's own"),
+        ("token revoke nobody", "no token has that name"),
+        ("audit --since yesterday", "such as 2h"),
+        ("audit --since 999999999999d", "such as 2h"),
+        ("audit --outcome good", "one of done"),
+        ("audit --limit 0", "1 or more"),
+        ("serve --port 70000", "0 to 65535"),
+        ("serve --rate 0", "over 0"),
+        ("serve --audit-days nan", "over 0"),
+    ]:
+        result = cli(*arguments.split())
+        assert (result.status, words in result.err) == (1, True), result
+
+
+@pytest.mark.parametrize(
+    "options", [["--host", "0.0.0.0"], ["--host", ""], ["--host", "a.example"], ["--require-tokens"]]
+)
+def test_it_does_not_listen_beyond_loopback_without_tokens(cli, monkeypatch, options):
+    monkeypatch.setattr("aiohttp.web.TCPSite", lambda *_: pytest.fail("it was about to listen"))
+    result = cli("serve", *options)
+    assert (result.status, "the store has no tokens" in result.err) == (1, True)
+
+
+def test_the_recipes_of_the_manual(cli, tmp_path):
+    secret = cli("token", "create", "support-bot", "--role", "admin").out
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "TOKEN": secret, "PYTHON": sys.executable, "MAIN": MAIN}
+    server = subprocess.Popen(
+        [sys.executable, "-c", MAIN, "serve", "--port", "0"], env=environment, stderr=subprocess.PIPE, text=True
+    )
+    shell = None
+    try:
+        url = re.fullmatch(r"Serving on (http://127.0.0.1:(\d+))\n", server.stderr.readline())
+        with socket.create_connection(("127.0.0.1", int(url[2]))) as malformed:
+            malformed.sendall(f"GET / HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {secret}\0\r\n\r\n".encode())
+            assert b" 400 " in malformed.recv(100)
+        script = 'gridctx() { "$PYTHON" -c "$MAIN" "$@"; }\n' + recipes("access.md") + recipes("service.md")
+        shell = subprocess.Popen(
+            ["bash", "-euo", "pipefail", "-c", script],
+            env=environment | {"API": url[1]},
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        output = ""
+        while "It is on its way." not in output:  # the last recipe's feed has reached the last commit
+            output += (line := shell.stdout.readline())
+            assert line, output
+        server.send_signal(signal.SIGTERM)
+        assert '"Stopping"' in shell.stdout.read()
+        assert (shell.wait(), server.wait(), server.stderr.read()) == (0, 0, "")
+    finally:
+        for process in filter(None, (server, shell)):
+            process.kill()
+            process.communicate()
+    assert '{"name":"acme-bot","role":"writer","namespace":["acme"],"owner":null}' in output
+    assert '{"items":[{"role":"user","content":"I want a refund"}]}' in output
+    stored = cli.stored("chat-42", "what-if")
+    assert stored["chat-42"]["slots"] == {"order": {"id": "A17"}, "step": "confirm"}
+    assert (stored["what-if"]["slots"], stored["what-if"]["owner"]) == ({"order": {"id": "A17"}}, "ada")
+    assert cli("audit", "--token", "support-bot", "--outcome", "done", "--json").out.count("\n") + 1 == 7
+
+
+def test_the_manual_has_every_route_and_outcome():
+    service, access = ((ROOT / "docs" / page).read_text() for page in ("service.md", "access.md"))
+    for route in ROUTES:
+        name = f"{route.method} {route.path.replace('/v1/contexts/{id}', '…')}"
+        assert re.search(rf"^\|[^|]*`{name}`[^|]*\| {route.role or 'none'}", service, re.MULTILINE), name
+    assert [outcome for outcome in OUTCOMES if f"| `{outcome}` |" not in access] == []
