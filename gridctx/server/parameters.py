@@ -8,7 +8,9 @@ from gridctx.turns.lease import LONGEST_LEASE
 from gridctx.web import _http
 
 MOST_ITEMS = 1000
-_TAG = TIP["pattern"].strip("^$")
+_SEGMENT = text(
+    rf"[0-9a-f]{{8}}(\.[1-9][0-9]*)+;tip={TIP['pattern'].strip('^$')}(;[!-~]*)?", "a segment, as it was given"
+)
 
 NAMESPACE = Parameter("namespace", array(NAME), "Once for each level, from the root. By default, the token's own.")
 OWNER = Parameter("owner", NAME, "Act for this owner: only their contexts exist, and new ones are theirs.")
@@ -20,7 +22,7 @@ LIMIT = Parameter("limit", number("integer", 1, MOST_ITEMS, 100), "The most item
 COMMITS = Parameter("limit", number("integer", 1, MOST_ITEMS, MOST_ITEMS), "The most commits to give.")
 LAST = Parameter("last", number("integer", 0, MOST_ITEMS, 100), "How many messages.")
 MAX_TOKENS = Parameter("max_tokens", number("integer", 1, 10_000_000, 4000), "The model's budget, by an estimate.")
-AFTER = Parameter("after", text("[0-9]{1,18}-([0-9a-f]{2})+", "a cursor"), "The `next` of the page before.")
+AFTER = Parameter("after", text("[0-9]{1,18}-([2-9a-f][0-9a-f])+", "a cursor"), "The `next` of the page before.")
 IF_NONE_MATCH = Parameter("If-None-Match", TEXT, "Answer 304 if the context has one of these ETags.", "header")
 LAST_EVENT = Parameter("Last-Event-ID", PLACE, "Resume after this event. It overrides `since`.", "header")
 
@@ -30,14 +32,9 @@ KEY = Parameter(
     "Requests of one token with one key are done once, and get the same answer.",
     "header",
 )
-IF_MATCH = Parameter(
-    "If-Match",
-    text(rf'(\*|(W/)?"{_TAG}"|{_TAG})', "one ETag of this service, or *"),
-    "Answer 412 unless the context has this ETag.",
-    "header",
-)
-SEGMENT = Parameter(_http.SEGMENT, TEXT, "The segment of a lock, or of a calling turn, whose lock to join.", "header")
-LEASE = Parameter(_http.SEGMENT, TEXT, "The segment that taking the lock gave.", "header", required=True)
+IF_MATCH = Parameter("If-Match", TEXT, "Answer 412 unless the context has one of these ETags.", "header")
+SEGMENT = Parameter(_http.SEGMENT, _SEGMENT, "That of a lock, or of a calling turn, whose lock to join.", "header")
+LEASE = Parameter(_http.SEGMENT, _SEGMENT, "The segment that taking the lock gave.", "header", required=True)
 WAIT = Parameter("wait", number("number", 0, 30, 5), "The seconds to wait for the lock.")
 SECONDS = Parameter("seconds", number("number", 0.1, LONGEST_LEASE, 30), "The lock runs out this long from now.")
 INNER = Parameter("inner", one_of("true", "false") | {"default": "false"}, "Cover the namespaces inside this one too.")

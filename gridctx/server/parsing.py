@@ -55,6 +55,11 @@ def read_parameters(request: web.Request, parameters: Sequence[Parameter]) -> di
     return values
 
 
+def entity_tags(header: str) -> set[str]:
+    """Weak ones count too, since a proxy that compresses an answer makes its ETag weak."""
+    return {tag.strip().removeprefix("W/").strip('"') for tag in header.split(",")}
+
+
 async def read_body(request: web.Request, schema: Schema, media_types: Sequence[str]) -> Any:
     """No body is an empty object."""
     limit = request.client_max_size

@@ -3,6 +3,7 @@
 from gridctx import Inspection, to_json
 from gridctx.dialog import window as window_of
 from gridctx.server.calls import Call
+from gridctx.server.parsing import entity_tags
 from gridctx.server.replies import answer
 from gridctx.server.tokens import is_reserved
 from gridctx.values.ops import EMPTY
@@ -25,9 +26,8 @@ async def read(call: Call) -> Reply:
     ctx = await call.store.get(call.id, at=call.given.get("at"))
     if ctx is None:
         raise call.absent()
-    tag = f'"{ctx.tip}"'
-    if {tag, "*"} & {each.strip().removeprefix("W/") for each in call.given.get("If-None-Match", "").split(",")}:
-        return Reply(b"", 304, {"ETag": tag})
+    if {ctx.tip, "*"} & entity_tags(call.given.get("If-None-Match", "")):
+        return Reply(b"", 304, {"ETag": f'"{ctx.tip}"'})
     data = ctx.to_dict()
     return answer(data | {part: to_json(data[part], name=part) for part in EMPTY}, tip=ctx.tip)
 

@@ -1,6 +1,7 @@
 """The routes that change contexts. Their answers hold no content, so they can be kept for repeats."""
 
 import math
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, Literal
@@ -8,12 +9,14 @@ from urllib.parse import quote, urlencode
 
 from gridctx import ConflictError, Context, InvalidError, Options, Summary, from_json
 from gridctx.server.calls import Call
+from gridctx.server.parsing import entity_tags
 from gridctx.server.replies import Refusal, answer, forbidden
+from gridctx.server.schemas import TIP
 from gridctx.values.ops import EMPTY
 from gridctx.web import Reply
 from gridctx.web._http import ID, SEGMENT, TRACE
 
-_NO_CONTENT = b"", 204
+_NO_TIP = "0-0-" + "f" * 24  # no context is at it, and one that is absent still gets its 404
 
 
 async def create(call: Call) -> Reply:
@@ -51,12 +54,12 @@ async def revert(call: Call) -> Reply:
 
 async def delete(call: Call) -> Reply:
     try:
-        existed = await call.store.delete(call.id, expect=_expected(call))
+        existed = await call.store.delete(call.id, expect=await _expected(call))
     except ConflictError:
         raise _has_moved() from None
     if not existed:
         raise call.absent()
-    return Reply(*_NO_CONTENT, {})
+    return Reply(b"", 204, {})
 
 
 async def lock(call: Call) -> Reply:
@@ -70,7 +73,7 @@ async def renew(call: Call) -> Reply:
 
 async def unlock(call: Call) -> Reply:
     await call.store.unlock(call.id, call.given[SEGMENT])
-    return Reply(*_NO_CONTENT, {})
+    return Reply(b"", 204, {})
 
 
 async def redact(call: Call) -> Reply:
@@ -104,7 +107,7 @@ def _options(call: Call) -> Options:
 @asynccontextmanager
 async def _turn(call: Call) -> AsyncIterator[Options]:
     """Give the options of a locked turn on an existing context, and tell a failed `If-Match` from other conflicts."""
-    expect = _expected(call)
+    expect = await _expected(call)
     try:
         yield _options(call) | {"create": False, "lock": True, "lock_wait": call.given["wait"], "expect": expect}
     except ConflictError:
@@ -113,9 +116,17 @@ async def _turn(call: Call) -> AsyncIterator[Options]:
         raise
 
 
-def _expected(call: Call) -> str | None:
-    tag: str = call.given.get("If-Match", "*")
-    return None if tag == "*" else tag.removeprefix("W/").strip('"')  # a proxy that compresses makes a tag weak
+async def _expected(call: Call) -> str | None:
+    """Return the one tip that the store is to insist on."""
+    tags = entity_tags(call.given.get("If-Match", "*"))
+    if "*" in tags:
+        return None
+    tips = [tag for tag in tags if re.fullmatch(TIP["pattern"], tag)]
+    if len(tips) > 1:
+        if (now := await call.store.get(call.id)) is None:
+            raise call.absent()
+        tips = [now.tip] if now.tip in tips else []
+    return tips[0] if tips else _NO_TIP
 
 
 def _has_moved() -> Refusal:

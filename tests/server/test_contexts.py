@@ -84,11 +84,12 @@ async def test_a_patch_merges_with_a_python_turn(http):
 )
 async def test_if_match(http, method, path, body):
     old, new = [(await http.say(n)).headers["ETag"] for n in (1, 2)]
-    assert (await http(method, CHAT + path, body, {"If-Match": old})).status == 412
-    assert (await http(method, CHAT + path, body, {"If-Match": "nonsense"})).status == 400
-    assert (await http(method, f"/v1/contexts/none{path}", body, {"If-Match": "*"})).status == 404
+    for tags in (old, '"stale"', "", f'{old}, "9-9-{"0" * 24}"'):
+        assert (await http(method, CHAT + path, body, {"If-Match": tags})).status == 412
+    for tags in ("*", new, '"stale"', f"{old}, {new}"):
+        assert (await http(method, f"/v1/contexts/none{path}", body, {"If-Match": tags})).status == 404
     assert (await http.store.get("chat")).version == 2
-    assert (await http(method, CHAT + path, body, {"If-Match": new})).status in (200, 204)
+    assert (await http(method, CHAT + path, body, {"If-Match": f"{old}, W/{new}"})).status in (200, 204)
 
 
 async def test_of_racing_writers_with_one_etag_one_wins(start):
@@ -168,7 +169,7 @@ async def test_bad_requests_name_their_fault_and_write_nothing(start):
         ("", gzip.compress(good)[:-3], zipped, 400, "gzip"),
         ("", good, JSON | {"Content-Encoding": "br"}, 415, "gzip"),
         ("", good, {"Content-Type": "text/plain"}, 415, "application/json"),
-        ("", good, JSON | {"X-Context-Segment": "x"}, 400, "malformed"),
+        ("", good, JSON | {"X-Context-Segment": "x"}, 400, "a segment"),
         ("", good, JSON | {"Idempotency-Key": "k" * 257}, 400, "Idempotency-Key"),
         ("?namespce=a", good, JSON, 400, "unknown parameter"),
         ("?owner=", good, JSON, 400, "owner must be"),

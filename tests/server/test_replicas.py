@@ -89,6 +89,15 @@ async def test_an_unknown_outcome_says_how_to_repeat(pair, request_, monkeypatch
     assert [entry["outcome"] for entry in await two.audit()] == ["unknown", "done"]
 
 
+async def test_a_repeat_waits_only_so_long_for_the_first_attempt(pair, monkeypatch):
+    monkeypatch.setattr("gridctx.server.repeats._WAIT", 0)
+    lease = await pair[0]("POST", f"{LOCK}?seconds=600")
+    attempts = asyncio.as_completed([replica.say(1, query="?wait=30", headers=KEY) for replica in pair])
+    assert (await next(attempts)).data["title"] == "UnderWay"
+    await pair[0]("DELETE", LOCK, headers=under(lease))
+    assert (await next(attempts)).data["version"] == 2
+
+
 async def test_appends_from_many_clients_all_land(pair):
     answers = await asyncio.gather(*(pair[n % 2].say(n, query="?wait=30") for n in range(1, 21)))
     assert sorted(answer.data["version"] for answer in answers) == list(range(2, 22))
@@ -220,6 +229,18 @@ async def test_open_feeds_are_limited_and_a_client_that_leaves_frees_its_place(s
             assert (second.status, (await c("GET", f"{CHAT}/changes")).status) == (200, 429)
         while (await c("GET", f"{CHAT}/changes")).status == 429:  # noqa: ASYNC110
             await asyncio.sleep(0.05)
+
+
+async def test_a_client_that_stops_reading_loses_its_feed(start, monkeypatch):
+    monkeypatch.setattr("gridctx.server.feed._STALLED_AFTER", 0.01)
+    http = await start(limits=Limits(feeds=1, rate=1e6))
+    await http.store.append("chat", "more than sockets hold" * 1_000_000)
+    reader, writer = await asyncio.open_connection(*http.runner.addresses[0])
+    writer.write(f"GET {CHAT}/changes?since=0 HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+    assert b" 200 " in await reader.readline()
+    while (await http("GET", f"{CHAT}/changes")).status == 429:  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+    writer.close()
 
 
 @pytest.mark.cluster
