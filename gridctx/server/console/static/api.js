@@ -1,0 +1,52 @@
+// Reading the HTTP API. The token stays in sessionStorage, and leaves it only in the Authorization header.
+
+import { toQuery } from "./place.js";
+
+const TOKEN_KEY = "gridctx.token";
+
+export const token = {
+  get: () => sessionStorage.getItem(TOKEN_KEY),
+  set: (value) => sessionStorage.setItem(TOKEN_KEY, value),
+  forget: () => sessionStorage.removeItem(TOKEN_KEY),
+};
+
+/** Sends "refused" when the server wants a token, or another one. */
+export const session = new EventTarget();
+
+/** `status` is 0 if there was no answer. */
+export class ApiError extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** Return the response to a GET, or throw an ApiError. */
+export async function request(path, query, signal, headers = {}) {
+  if (token.get()) headers = { ...headers, Authorization: `Bearer ${token.get()}` };
+  let response;
+  try {
+    // With no-store, conversations stay out of the browser's cache on disk.
+    response = await fetch(`../v1/${path}?${toQuery(query)}`, { headers, signal, cache: "no-store" });
+  } catch {
+    signal?.throwIfAborted();
+    throw new ApiError(0, "The server cannot be reached.");
+  }
+  if (response.ok) return response;
+  const { detail } = await response.json().catch(() => ({})); // a proxy's error is not JSON
+  if (response.status === 401) session.dispatchEvent(new Event("refused"));
+  throw new ApiError(response.status, `The server answered ${response.status}: ${detail ?? response.statusText}`);
+}
+
+export const get = async (path, query = {}, signal = null) => (await request(path, query, signal)).json();
+
+/** The routes of one context, until `signal` aborts. */
+export function contextApi({ namespace, id }, signal) {
+  const path = `contexts/${encodeURIComponent(id)}`;
+  return {
+    inspect: () => get(`${path}/inspection`, { namespace }, signal),
+    at: (version) => get(path, { namespace, at: version }, signal),
+    history: async (since, limit) => (await get(`${path}/history`, { namespace, since, limit }, signal)).items,
+    changes: (since, until) => request(`${path}/changes`, { namespace, since }, AbortSignal.any([signal, until])),
+  };
+}

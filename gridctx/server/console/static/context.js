@@ -1,0 +1,118 @@
+// The page of one context. Whatever happens, be it a step, a commit or a timer, `update` brings the page in line.
+
+import { contextApi } from "./api.js";
+import { appended } from "./changes.js";
+import { Chat } from "./chat.js";
+import { el, fill, notice, problem, refill } from "./dom.js";
+import { number } from "./format.js";
+import { History } from "./history.js";
+import { isReadable, showAbout, showAbsence, showFindings, showStatus, showStorage } from "./inspection.js";
+import { NO_CONTEXT, TABS, currentPlace, linkTo } from "./place.js";
+import { Stepper } from "./stepper.js";
+import { coalesced, sleep } from "./tasks.js";
+import { Tracker } from "./tracker.js";
+import { readVersion, showVersion } from "./version.js";
+
+const BETWEEN_READS = 100; // a busy context, or a key held down, must not use up the token's rate
+
+/** Show a context in `main` until `signal` aborts. */
+export function openContext(main, { namespace, id }, signal) {
+  const page = document.getElementById("context-page").content.firstElementChild.cloneNode(true);
+  const part = (selector) => page.querySelector(selector);
+  const api = contextApi({ namespace, id }, signal);
+  const update = coalesced(tryToUpdate);
+  const tracker = new Tracker(api, update, signal);
+  const stepper = new Stepper(part(".stepper"), signal);
+  const chat = new Chat(part(".chat"));
+  const history = new History(part(".history"), api);
+  let shown = null; // from readVersion
+  let inChat = null;
+  let inHistory = null;
+
+  async function tryToUpdate() {
+    if (signal.aborted) return;
+    try {
+      await bringInLine();
+      fill(part(".problem"));
+    } catch (error) {
+      if (signal.aborted) return;
+      tracker.isStale = true;
+      if (tracker.head) showStepper();
+      else if (!tracker.inspection) fill(part(".absence"));
+      refill(part(".problem"), problem(error, update));
+    }
+  }
+
+  async function bringInLine() {
+    part(".back").href = linkTo(NO_CONTEXT);
+    if (tracker.isStale && (await tracker.inspect())) forget();
+    const { inspection, head } = tracker;
+    const exists = isReadable(inspection);
+    refill(part(".status"), showStatus(inspection));
+    refill(part(".about"), showAbout(inspection, namespace));
+    refill(part(".absence"), !exists && showAbsence(inspection, () => tracker.refresh()));
+    part(".toolbar").hidden = part(".panes").hidden = !exists;
+    if (!exists) return;
+
+    const place = currentPlace();
+    const tab = place.tab ?? "chat";
+    showStepper();
+    const { version } = stepper;
+    const isMissing = place.version !== null && place.version !== version;
+    refill(
+      part(".findings"),
+      showFindings(inspection),
+      isMissing && notice("warn", `It has no version ${number(place.version)}. This is version ${number(version)}.`),
+    );
+    showTabs(tab);
+    refill(part(".storage"), showStorage(inspection));
+
+    const isNew = shown?.context.version !== version;
+    if (isNew) {
+      shown = await readVersion(api, version, inspection.oldest_version, shown);
+      fill(part("aside"), showVersion(shown));
+    }
+    if (tab === "chat" && inChat !== shown) {
+      // a hidden pane cannot be scrolled, so it waits to be chosen
+      inChat = shown;
+      chat.show(shown.context.messages, shown.commit ? appended(shown.commit).length : 0, place.version === null);
+    }
+    const listing = `${linkTo({ version })} of ${head.version}`;
+    if (tab === "history" && inHistory !== listing) {
+      await history.show(version, inspection.oldest_version, head.version);
+      inHistory = listing;
+    }
+    if (isNew) await sleep(BETWEEN_READS, signal);
+  }
+
+  /** Take what has been redacted or deleted off the page at once, hidden panes included. */
+  function forget() {
+    shown = inChat = inHistory = null;
+    chat.forget();
+    history.forget();
+    for (const selector of [".findings", ".storage", "aside"]) fill(part(selector));
+  }
+
+  function showStepper() {
+    stepper.show(tracker.inspection.oldest_version, tracker.head.version, tracker.isConnected);
+  }
+
+  function showTabs(chosen) {
+    for (const [index, tab] of Object.keys(TABS).entries()) {
+      const link = part(".tabs").children[index];
+      link.href = linkTo({ tab: tab === "chat" ? null : tab });
+      link.ariaCurrent = tab === chosen ? "page" : null;
+      part(`.panes > .${tab}`).hidden = tab !== chosen;
+    }
+  }
+
+  part("h1").textContent = id;
+  fill(
+    part(".tabs"),
+    Object.values(TABS).map((title) => el("a", title)),
+  );
+  fill(part(".absence"), el("p.empty", "Loading…"));
+  fill(main, page);
+  addEventListener("hashchange", update, { signal });
+  update();
+}
