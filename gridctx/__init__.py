@@ -24,6 +24,7 @@ from gridctx.operations.inspecting import Inspection, Rescue
 from gridctx.settings import Options
 from gridctx.store import Store, connect
 from gridctx.sync import SyncContext, SyncStore, connect_sync
+from gridctx.turns.lease import Lease
 from gridctx.values.classes import register
 from gridctx.values.json import from_json, to_json
 
@@ -37,6 +38,7 @@ __all__ = [
     "Health",
     "Inspection",
     "InvalidError",
+    "Lease",
     "LockedError",
     "NotFoundError",
     "Options",
@@ -58,4 +60,4 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:  # or a checker would pass any misspelt name
-    __getattr__ = submodules(__name__, "adapters", "dialog", "testing", "web")
+    __getattr__ = submodules(__name__, "adapters", "dialog", "server", "testing", "web")

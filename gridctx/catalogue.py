@@ -89,17 +89,16 @@ async def evict(replica: Replica, key: str, owner: str | None) -> bool:
     return await replica.patiently(key, attempt)
 
 
-async def namespaces(replica: Replica, own: str) -> list[str]:
-    """Return `own` and those inside it, if the archive has a row of theirs. It takes one question for each."""
-    tiers, found, after = replica.tiers, [], first_key_within(own)
+async def namespaces(replica: Replica, own: str) -> AsyncIterator[str]:
+    """Yield `own` and those inside it, if the archive has a row of theirs. It takes one question for each."""
+    tiers, after = replica.tiers, first_key_within(own)
 
     def next_key() -> Awaitable[list[str]]:
         return tiers.ask_archive(tiers.archive.list_keys(after, 1))
 
     while (keys := await replica.patiently(None, next_key)) and is_key_within(own, keys[0]):
-        found.append(split_key(keys[0])[0])
-        after = last_key_of(found[-1])
-    return found
+        yield (namespace := split_key(keys[0])[0])
+        after = last_key_of(namespace)
 
 
 async def count(keys: Iterable[str], call: Callable[[str], Awaitable[int]], at_once: int = _AT_ONCE) -> int:

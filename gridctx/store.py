@@ -327,7 +327,7 @@ class Store:
     async def namespaces(self) -> Sequence[tuple[str, ...]]:
         """Return the names that lead to each namespace with contexts, where `()` is this one. It lags by a flush."""
         replica, found = await self._connection.replica(), []
-        for namespace in sorted(await catalogue.namespaces(replica, self._namespace)):
+        for namespace in sorted([each async for each in catalogue.namespaces(replica, self._namespace)]):
             if [row async for row in catalogue.rows(replica, namespace, self._owner, None, 1)]:
                 found.append(tuple(names_within(self._namespace, namespace)))
         return found

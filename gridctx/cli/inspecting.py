@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
+from gridctx import catalogue
 from gridctx.chain.keys import make_key, names_within
 from gridctx.cli import looking
 from gridctx.cli.errors import CommandError
@@ -58,7 +59,7 @@ async def inspect(id: str, namespace: list[str], as_json: bool) -> None:
 async def _search(replica: Replica, own: str, id: str, found: list[tuple[list[str], str]]) -> bool:
     """Add the other namespaces that know the id. Say whether all were looked in."""
     looked = 0
-    async for other in looking.namespaces(replica, ""):
+    async for other in catalogue.namespaces(replica, ""):
         if (looked := looked + 1) > _MOST_NAMESPACES:
             return False
         if (

@@ -6,7 +6,7 @@ beneath it, to a replica that has its tiers open and is never started.
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from functools import partial, reduce
+from functools import reduce
 from typing import TypeVar
 
 from prometheus_client import CollectorRegistry
@@ -16,7 +16,7 @@ from gridctx.backends.interfaces import Archive, Grid, Tier
 from gridctx.chain.commit import Commit
 from gridctx.chain.head import Head, is_placeholder
 from gridctx.chain.keyring import wrong_key
-from gridctx.chain.keys import describe, first_key_within, inner_namespace, is_key_within, last_key_of, split_key
+from gridctx.chain.keys import describe, inner_namespace
 from gridctx.chain.record import NO_KEY, unwrap_encrypted
 from gridctx.chain.tips import parse_place
 from gridctx.cli.errors import CommandError
@@ -72,19 +72,6 @@ def key_fault(roster: Roster, settings: Settings) -> str | None:
 def joined(names: Sequence[str]) -> str:
     """Return the namespace that names lead to, as keys have it."""
     return reduce(inner_namespace, names, "")
-
-
-async def namespaces(replica: Replica, own: str) -> AsyncIterator[str]:
-    """Yield `own` and those inside it, if the archive has a row of theirs."""
-    tiers = replica.tiers
-
-    def first_key(after: str) -> Awaitable[list[str]]:
-        return tiers.ask_archive(tiers.archive.list_keys(after, 1))
-
-    after = first_key_within(own)
-    while (keys := await replica.patiently(None, partial(first_key, after))) and is_key_within(own, keys[0]):
-        yield (namespace := split_key(keys[0])[0])
-        after = last_key_of(namespace)
 
 
 async def read(replica: Replica, key: str, question: Callable[[Reader], Awaitable[T]]) -> T:

@@ -83,7 +83,7 @@ def _say_table(page: list[Summary]) -> None:
 
 async def _hint_at_others(replica: Replica, own: str) -> None:
     hints = 0
-    async for other in looking.namespaces(replica, ""):
+    async for other in catalogue.namespaces(replica, ""):
         if other != own:
             if (hints := hints + 1) > _MOST_HINTS:
                 note("And there are more namespaces")

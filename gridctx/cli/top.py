@@ -8,6 +8,7 @@ import heapq
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from gridctx import catalogue
 from gridctx.chain.head import Head
 from gridctx.chain.keys import names_within, split_key
 from gridctx.cli import looking
@@ -75,7 +76,7 @@ class _Leaders:
 async def top(namespace: list[str], limit: int, window: float, as_json: bool) -> None:
     async with looking.onlooker() as replica:
         leaders, batch = _Leaders(replica, limit, window), []
-        async for each in looking.namespaces(replica, looking.joined(namespace)):
+        async for each in catalogue.namespaces(replica, looking.joined(namespace)):
             async for found in heads(replica, each, None, leaders.damaged):
                 batch.append(found)
                 if len(batch) == _AT_ONCE:

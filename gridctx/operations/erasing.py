@@ -86,7 +86,7 @@ async def _erase_once(
         keys |= {key: None for key, head in heads.items() if isinstance(head, Head) and matches(head)}
 
     total = 0
-    for namespace in namespaces or filter(is_swept, await catalogue.namespaces(replica, own)):
+    for namespace in namespaces or [each async for each in catalogue.namespaces(replica, own) if is_swept(each)]:
         async for row in catalogue.rows(replica, namespace, owner, None if before is None else (before, "")):
             keys[row.key] = None
             if len(keys) >= _AT_ONCE:

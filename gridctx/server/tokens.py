@@ -116,6 +116,7 @@ class Tokens:
     def __init__(self, store: Store, *, required: bool) -> None:
         self._store = store.namespace(NAMESPACE)
         self._required = required  # it never goes back to False
+        self._has_looked = False
         self._copy = Shared(self._read)
         self._tip: str | None = None
         self._tokens: dict[str, Token] = {}
@@ -144,8 +145,10 @@ class Tokens:
             # A grid fault can bring back an older version for a while, which must not undo a revocation.
             revoked = {digest: token for digest, token in self._tokens.items() if token.revoked_at}
             self._tokens, self._tip = _by_hash(ctx) | revoked, tip
-        if not self._required and (await self._store.inspect(_ID)).status != "unknown":  # deleted, or just made
-            self._required = True
+        if not (self._required or self._has_looked):  # only once, since it needs the archive
+            if (await self._store.inspect(_ID)).status != "unknown":  # deleted, or just made
+                self._required = True
+            self._has_looked = True
         return self._tokens
 
 

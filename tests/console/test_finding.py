@@ -54,10 +54,11 @@ async def test_an_absent_context_says_why_and_when(site):
     await expect(main.locator(".parts")).to_have_text("hello again")
 
     site.expected_failures.add("400")
+    await site.store.append("..", "dots for an id")
     for id, words in {
         "never": "No context has this id",
         "broken": "This context is damageda stored head is not a gridctx record",
-        "..": "A browser cannot ask for this id",
+        "..": "dots for an id",
         "x" * 300: "256 characters",
     }.items():
         await site.open(id=id)

@@ -15,10 +15,11 @@ from prometheus_client import CollectorRegistry
 
 from gridctx.cli import _parser
 from gridctx.metrics import Metrics
+from gridctx.server.routes import ROUTES
 from gridctx.settings import Settings, default_options
 
 PINNED = Path(__file__).with_name("surface.txt")
-MODULES = ["gridctx", "gridctx.dialog", "gridctx.testing", "gridctx.web"]
+MODULES = ["gridctx", "gridctx.dialog", "gridctx.server", "gridctx.testing", "gridctx.web"]
 MODULES += [f"gridctx.web.{name}" for name in ("aiohttp", "asgi", "httpx", "sse", "wsgi")]
 ADAPTERS = "adk", "aiohttp_session", "langgraph", "llamaindex", "openai_agents", "pydantic_ai"
 MODULES += [f"gridctx.adapters.{name}" for name in ADAPTERS]
@@ -32,6 +33,7 @@ def describe():
         "Settings": [f"{name} = {default!r}" for name, default in Settings._field_defaults.items()],
         "Options": [f"{name} = {default!r}" for name, default in default_options(Settings())._asdict().items()],
         "Metrics": _metrics(),
+        "Routes": _routes(),
         "Commands": _commands(_parser()),
     }
     return "\n".join(f"# {title}\n\n" + "".join(f"{line}\n" for line in lines) for title, lines in sections.items())
@@ -93,6 +95,12 @@ def _metrics():
             name = family.name + "_total" * (family.type == "counter")
             lines.add(f"{name}{f'{{{labels}}}' if labels else ''}: {family.type}")
     return sorted(lines)
+
+
+def _routes():
+    for route in ROUTES:
+        yield f"{route.method} {route.path}, for {route.role or 'anyone'}"
+        yield from (f"    {parameter.name}" for parameter in route.parameters)
 
 
 def _commands(parser):

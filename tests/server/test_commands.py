@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from gridctx.cli.local import find_program
 from gridctx.server.audit import OUTCOMES
 from gridctx.server.routes import ROUTES
 
@@ -71,7 +72,7 @@ def test_the_recipes_of_the_manual(cli, tmp_path):
     server = subprocess.Popen(
         [sys.executable, "-c", MAIN, "serve", "--port", "0"], env=environment, stderr=subprocess.PIPE, text=True
     )
-    shell = None
+    shell, tools = None, [str(find_program(name).parent) for name in ("curl", "jq")]
     try:
         url = re.fullmatch(r"Serving on (http://127.0.0.1:(\d+))\n", server.stderr.readline())
         with socket.create_connection(("127.0.0.1", int(url[2]))) as malformed:
@@ -80,7 +81,7 @@ def test_the_recipes_of_the_manual(cli, tmp_path):
         script = 'gridctx() { "$PYTHON" -c "$MAIN" "$@"; }\n' + recipes("access.md") + recipes("service.md")
         shell = subprocess.Popen(
             ["bash", "-euo", "pipefail", "-c", script],
-            env=environment | {"API": url[1]},
+            env=environment | {"API": url[1], "PATH": os.pathsep.join([os.environ["PATH"], *tools])},
             stdout=subprocess.PIPE,
             text=True,
         )

@@ -42,11 +42,13 @@ export const get = async (path, query = {}, signal = null) => (await request(pat
 
 /** The routes of one context, until `signal` aborts. */
 export function contextApi({ namespace, id }, signal) {
-  const path = `contexts/${encodeURIComponent(id)}`;
+  const isDots = id === "." || id === ".."; // which a browser takes for steps in a path
+  const path = `contexts/${isDots ? "-" : encodeURIComponent(id)}`;
+  const which = isDots ? { namespace, id } : { namespace };
   return {
-    inspect: () => get(`${path}/inspection`, { namespace }, signal),
-    at: (version) => get(path, { namespace, at: version }, signal),
-    history: async (since, limit) => (await get(`${path}/history`, { namespace, since, limit }, signal)).items,
-    changes: (since, until) => request(`${path}/changes`, { namespace, since }, AbortSignal.any([signal, until])),
+    inspect: () => get(`${path}/inspection`, which, signal),
+    at: (version) => get(path, { ...which, at: version }, signal),
+    history: async (since, limit) => (await get(`${path}/history`, { ...which, since, limit }, signal)).items,
+    changes: (since, until) => request(`${path}/changes`, { ...which, since }, AbortSignal.any([signal, until])),
   };
 }

@@ -2,7 +2,7 @@
 
 import { get, session, token } from "./api.js";
 import { openContext } from "./context.js";
-import { el, empty, fill, problem } from "./dom.js";
+import { fill, problem } from "./dom.js";
 import { openFinder } from "./finder.js";
 import { watchHealth } from "./health.js";
 import { NO_CONTEXT, currentPlace, linkTo } from "./place.js";
@@ -40,7 +40,6 @@ function enter(me) {
     page = { key, controller: new AbortController() };
     byId("app").classList.toggle("reading", id !== null);
     if (id === null) fill(byId("main"), home);
-    else if (id === "." || id === "..") fill(byId("main"), unreachable());
     else openContext(byId("main"), { namespace, id }, AbortSignal.any([signal, page.controller.signal]));
   }
 
@@ -52,9 +51,6 @@ function enter(me) {
   openFinder(me, signal);
   route();
 }
-
-const unreachable = () =>
-  empty("A browser cannot ask for this id", el("p", "It takes . and .. for steps in a path. Use gridctx show."));
 
 /** Forget the token and all that it has read, and ask for another. */
 function leave(reason) {
