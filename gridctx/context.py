@@ -86,6 +86,11 @@ class ContextData:
         return isinstance(self._view, Turn) and self._view.finished_before is not None
 
     @property
+    def committed(self) -> str | None:
+        """The tip of this turn's last commit, or of the attempt that it repeats. `tip` can be past others' commits."""
+        return self._view.committed if isinstance(self._view, Turn) else None
+
+    @property
     def result(self) -> Any:
         """What a turn with a `key` leaves for its repeats, such as its reply. Its first and last commits store it."""
         return Copier().thaw(self._view.result) if isinstance(self._view, Turn) else None

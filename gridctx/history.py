@@ -33,6 +33,8 @@ class Summary:
     """Roughly, in bytes, encoded but not compressed."""
     cursor: str = field(repr=False)
     """Give it to `store.list(after=...)` to go on from here."""
+    committed: str | None = field(default=None, repr=False, compare=False)
+    """The tip of the commit of the call that returned this, as `Context.committed`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,7 +82,7 @@ def to_microseconds(time: datetime) -> int:
     return (time - _EPOCH) // timedelta(microseconds=1)
 
 
-def summarise(key: str, head: Head) -> Summary:
+def summarise(key: str, head: Head, committed: str | None = None) -> Summary:
     id = split_key(key)[1]
     return Summary(
         id=id,
@@ -93,6 +95,7 @@ def summarise(key: str, head: Head) -> Summary:
         message_count=head.messages,
         size=head.size,
         cursor=f"{head.updated_at}-{id.encode().hex()}",
+        committed=committed,
     )
 
 

@@ -133,6 +133,7 @@ class Options(TypedDict, total=False):
     durability: Durability
     ttl: float | None
     caller: Mapping[str, str] | None
+    service: str
 
 
 class TurnOptions(NamedTuple):
@@ -148,11 +149,24 @@ class TurnOptions(NamedTuple):
     durability: Durability
     ttl: float | None
     """Infinite to remove a context's lifetime; None to leave it."""
-    caller: Caller | None = None
+    caller: Caller | None
+    service: str
 
 
 def default_options(settings: Settings) -> TurnOptions:
-    return TurnOptions(True, False, settings.lock_wait, "merge", "discard", None, None, settings.durability, None)
+    return TurnOptions(
+        True,
+        False,
+        settings.lock_wait,
+        "merge",
+        "discard",
+        None,
+        None,
+        settings.durability,
+        None,
+        None,
+        settings.service,
+    )
 
 
 def read_options(options: Mapping[str, Any], defaults: TurnOptions) -> TurnOptions:
@@ -174,7 +188,7 @@ def _check_option(name: str, value: Any) -> Any:
             return parse_place(value, name)
         case "caller", _:
             return Caller.read(value)
-        case "key", _:
+        case "key" | "service", _:
             return check_name(value, name)
         case "ttl" | "lock_wait", _:
             return read_seconds(value, name, zero=name == "lock_wait")

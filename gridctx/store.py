@@ -130,7 +130,7 @@ class Store:
         frozen = Copier().limit(self._connection.settings.max_context_bytes).freeze(list(messages), MESSAGES)
         turn = await self._begin(id, self._options(options), reads=not frozen)
         await turn.finish(Draft([Op(APPEND, MESSAGES, frozen)] if frozen else []))
-        return summarise(turn.key, turn.head)
+        return summarise(turn.key, turn.head, turn.committed)
 
     @overload
     async def update(self, id: str, fn: Callable[[Context], Awaitable[T]], **options: Unpack[Options]) -> T: ...
@@ -171,7 +171,7 @@ class Store:
         if not turn.finished_before and await (await self._reads(id)).has_changed_its_past(source.head):
             await owners_view.delete(new_id)  # or it would keep what an erase or a redaction has just removed
             raise ConflictError(f"{describe(source.key)} was deleted or redacted while it was forked")
-        return summarise(turn.key, turn.head)
+        return summarise(turn.key, turn.head, turn.committed)
 
     async def revert(self, id: str, *, to: int | str, **options: Unpack[Options]) -> Summary:
         """Make the parts what they were at a version or tip, by one new commit. The history keeps what is undone."""
@@ -186,7 +186,7 @@ class Store:
             raise
         document = target.state.document
         await turn.finish(Draft(diff(turn.state.document, document), turn.state, document))
-        return summarise(turn.key, turn.head)
+        return summarise(turn.key, turn.head, turn.committed)
 
     async def lock(self, id: str, seconds: float, *, wait: float | None = None, holder: str = "a lease") -> Lease:
         """Take the lock of an existing context for a time, outside any turn. It outlives this process.

@@ -4,7 +4,7 @@ It is versions that are masked, not operations: a text can be put together by se
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from gridctx.chain.chronicle import Chronicle
 from gridctx.chain.commit import Commit, Entry, next_tip, read_ops, write_ops
@@ -15,12 +15,24 @@ from gridctx.values.ops import APPEND, DELETE, SET, Document, Op, apply, growth
 
 SHORTEST = 6
 """A shorter text is too likely to stand elsewhere by chance, as `role` does, and masking cannot be undone."""
-_FILLS = "*#~_=+%@!?^$&;:|"
+_SHORTEST_START = 4
+_SIGNS, _DIGITS = "*#~_=+%@!?^$&;:|", "987654321"
+
+Place = tuple[int, int]  # of an operation: its commit's index, and its own
+
+
+class _Stage(NamedTuple):
+    """A string as it was at one time. Its name is the operation that made it, or the `id` of the stored object."""
+
+    name: Place | int
+    length: int
+    grown_from: "_Stage | None"
 
 
 def redact(chronicle: Chronicle, text: str) -> tuple[Chronicle, int]:
     """Return the masked history, and the number of commits that held the text. A trimmed past counts as one."""
-    for fill in (fill for fill in _FILLS if fill not in text):
+    fills = _DIGITS if text.isdecimal() else _SIGNS  # a number inside JSON has to stay one
+    for fill in (fill for fill in fills if fill not in (text[0], text[-1])):  # or a mask could help to form the text
         try:
             return _masked(chronicle, Mask(text, fill))
         except KeysCollideError:
@@ -31,10 +43,8 @@ def redact(chronicle: Chronicle, text: str) -> tuple[Chronicle, int]:
 
 
 def _masked(chronicle: Chronicle, mask: Mask) -> tuple[Chronicle, int]:
-    for commit, before in _replay(chronicle):
-        for op in commit.ops:
-            mask.note_growth(*_change(before, op))
-
+    starts = _find_starts(chronicle, mask)
+    mask.starts = {name: start for name, start in starts.items() if isinstance(name, int)}
     origin = chronicle.origin
     document = {part: mask.value(value) for part, value in origin.document.items()}
     if held := int(mask.count > 0):  # replicas would trust their copies under the old tip
@@ -42,7 +52,10 @@ def _masked(chronicle: Chronicle, mask: Mask) -> tuple[Chronicle, int]:
     tip, entries, commits = origin.tip, list[Entry](), list[Commit]()
     owned: dict[int, Any] = {}
     for commit, before in _replay(chronicle):
-        ops = guarded(document, [masked for op in commit.ops for masked in _mask_op(mask, before, op)])
+        ops: list[Op] = []
+        for index, op in enumerate(commit.ops):
+            ops += _mask_op(mask, op, before, document, starts.get((len(entries), index)))
+        ops = guarded(document, ops)
         masked = commit._replace(ops=ops, growth=growth(document, ops), meta=_mask_meta(mask, commit.meta))
         old = chronicle.entries[len(entries)]
         held += _content(masked) != _content(commit)
@@ -62,29 +75,57 @@ def _replay(chronicle: Chronicle) -> Iterator[tuple[Commit, Document]]:
         document = apply(document, [commit.ops], owned)
 
 
-def _change(document: Document, op: Op) -> tuple[Any, Any]:
-    """Return the str or bytes that an operation changes, and what it becomes; or else None twice."""
+def _find_starts(chronicle: Chronicle, mask: Mask) -> dict[Place | int, int]:
+    """A reply that was saved as it streamed has the start of the text at the end of its earlier versions.
+
+    Strings are followed by identity, since an equal one elsewhere is innocent.
+    """
+    starts: dict[Place | int, int] = {}
+    stages: dict[int, _Stage] = {}
+    document, owned = chronicle.origin.document, dict[int, Any]()
+    for number, commit in enumerate(chronicle.commits):
+        ops = list(commit.ops)
+        for index, op in enumerate(ops):
+            if (old := _text_at(document, op)) is None:
+                continue
+            new, stage = _edited(old, op), stages.pop(id(old), None) or _Stage(id(old), len(old), None)
+            if type(new) is not type(old):
+                continue
+            ops[index] = Op(SET, op.path, new)
+            earlier = stage if new.startswith(old) else None
+            stages[id(new)] = _Stage(id(new) if op.kind == SET else (number, index), len(new), earlier)
+            if earlier and (start := mask.start_before(new, len(old))) is not None:
+                while earlier and earlier.length - start >= _SHORTEST_START:
+                    starts[earlier.name], earlier = start, earlier.grown_from
+        document = apply(document, [ops], owned)
+    return starts
+
+
+def _text_at(document: Document, op: Op) -> Any:
+    """Return the str or bytes that an operation sets or edits, or None."""
     parent: Any = document
     for step in op.path[:-1]:
         parent = parent[step]
     old: Any = parent.get(op.path[-1]) if isinstance(parent, dict) else parent[op.path[-1]]
-    if type(old) not in (str, bytes) or op.kind == DELETE:
-        return None, None
+    return old if type(old) in (str, bytes) and op.kind != DELETE else None
+
+
+def _edited(old: Any, op: Op) -> Any:
     if op.kind == SET:
-        return old, op.value
-    return old, old + op.value if op.kind == APPEND else old[: op.start] + op.value + old[op.start + op.removed :]
+        return op.value
+    return old + op.value if op.kind == APPEND else old[: op.start] + op.value + old[op.start + op.removed :]
 
 
-def _mask_op(mask: Mask, before: Document, op: Op) -> list[Op]:
-    path = _mask_path(mask, op.path)
-    old, new = _change(before, op)
-    if old is None or op.kind == SET:
-        return [op._replace(path=path, value=mask.value(op.value), guard=0)]
-    masked = mask.value(old), mask.value(new)
+def _mask_op(mask: Mask, op: Op, before: Document, masked_before: Document, start: int | None) -> list[Op]:
+    moved = op._replace(path=_mask_path(mask, op.path), guard=0)
+    if op.kind == SET or (old := _text_at(before, op)) is None:
+        return [moved._replace(value=mask.value(op.value))]
+    new = _edited(old, op)
+    masked = _text_at(masked_before, moved), mask.text(new, start)
     if masked == (old, new):
-        return [op._replace(path=path, guard=0)]
+        return [moved]
     ops: list[Op] = []
-    diff_value(*masked, path, ops)
+    diff_value(*masked, moved.path, ops)
     return ops
 
 

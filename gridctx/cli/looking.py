@@ -130,7 +130,8 @@ async def _require_keys(grid: Grid, archive: Archive, settings: Settings) -> Non
         raise CommandError(fault)
     if roster.key_id is not None:
         return
-    note(f"No replica has used the grid at {grid.address}. If any is running, check GRIDCTX_GRID.")
+    if await grid.get(ROSTER_KEY) is None:  # commands sign it too, but name no key
+        note(f"No replica has used the grid at {grid.address}. If any is running, check GRIDCTX_GRID.")
     with suppress(CorruptError):  # a malformed row is for the command to report
         rows = await archive.read_heads(await archive.list_keys("", _SAMPLE))
         used = {unwrap_encrypted(row.data)[0] for row in rows.values()}

@@ -36,8 +36,8 @@ def answer(as_json: bool, data: object, *lines: str) -> None:
 
 
 def fields(item: Any) -> dict[str, Any]:
-    """Return those of a dataclass."""
-    return {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
+    """Return those of a dataclass, but for any that only tell of the call that returned it."""
+    return {field.name: getattr(item, field.name) for field in dataclasses.fields(item) if field.compare}
 
 
 def escape(text: str) -> str:

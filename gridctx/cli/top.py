@@ -77,6 +77,8 @@ async def top(namespace: list[str], limit: int, window: float, as_json: bool) ->
     async with looking.onlooker() as replica:
         leaders, batch = _Leaders(replica, limit, window), []
         async for each in catalogue.namespaces(replica, looking.joined(namespace)):
+            if any(name.startswith("gridctx.") for name in names_within(looking.joined(namespace), each)):
+                continue  # such as the audit log, whose growth is no leak
             async for found in heads(replica, each, None, leaders.damaged):
                 batch.append(found)
                 if len(batch) == _AT_ONCE:

@@ -86,7 +86,7 @@ async def _inspect(replica: Replica, key: str, owner: str | None, missed: str | 
     head = active.with_blocks_of(archived) if is_active else archived
     if tiers.turns_away(head, owner) or (owner is not None and not head.version):  # a tombstone has no owner
         return unknown
-    ending = head.ending(now) if head.is_doomed(now) else head.ended
+    ending = head.ending(now) if head.is_doomed(now) else head.ended if owner is None else None
     found = replace(unknown, ended=ending[0], ended_at=to_datetime(ending[1])) if ending else unknown
     if active.lock and active.is_locked(now):
         found = replace(found, lock_holder=active.lock.holder, locked_until=to_datetime(active.lock.until))

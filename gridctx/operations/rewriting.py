@@ -5,10 +5,12 @@ from collections.abc import Awaitable, Callable, Iterable
 from gridctx import catalogue
 from gridctx.chain.head import Head
 from gridctx.chain.keys import is_key_within
+from gridctx.chain.record import show_key
 from gridctx.chain.redaction import SHORTEST
 from gridctx.errors import CorruptError, InvalidError, OutcomeUnknownError, UnavailableError
 from gridctx.transfer.exporting import every_key
 from gridctx.turns.replica import Replica, absent
+from gridctx.upkeep.roster import Roster, change_roster
 from gridctx.upkeep.scan import scan_heads
 
 _AT_ONCE = 8  # each holds a whole history in memory
@@ -44,15 +46,26 @@ async def trim(replica: Replica, namespace: str, keys: Iterable[str] | None) -> 
 
 
 async def rekey(replica: Replica, namespace: str) -> int:
-    if replica.settings.encryption_keys is None:
+    if (keys := replica.settings.encryption_keys) is None:
         raise InvalidError("rekey applies the setting encryption_keys (GRIDCTX_ENCRYPTION_KEYS), which is not set")
 
     def one(key: str) -> Awaitable[int]:
         return replica.patiently(key, replica.rewrite(key).rekey)
 
+    def on_roster(change: Callable[[Roster], Roster]) -> Awaitable[Roster]:
+        return replica.patiently(None, lambda: change_roster(replica.tiers, change))
+
+    if others := (await on_roster(lambda roster: roster)).keys_in_use(replica.runtime.now()) - {keys.ids[0]}:
+        raise InvalidError(
+            f"a live replica encrypts with the key {show_key(min(others))}, and may not be able to read "
+            f"{show_key(keys.ids[0])}; put the new key first on every replica before rekey"
+        )
     async for heads in scan_heads(replica.tiers, lambda key: is_key_within(namespace, key)):
         await catalogue.count([key for key, head in heads.items() if isinstance(head, Head) and not head.version], one)
-    return await _each(replica, namespace, None, one)
+    count = await _each(replica, namespace, None, one)
+    if not namespace:  # only a janitor says so otherwise, and none may be running
+        await on_roster(lambda roster: roster._replace(key_id=keys.ids[0]))
+    return count
 
 
 async def _each(

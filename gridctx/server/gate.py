@@ -19,6 +19,7 @@ from gridctx.server.tokens import unauthenticated
 from gridctx.web import Reply
 
 _REFUSED = ("unauthenticated", "forbidden", "foreign", "limited")
+_ABOUT_OUTAGES = ("health", "metrics")
 _AUDITED_FIELDS = ("to", "at", "before")  # of a body; never its content, nor the text to redact
 
 
@@ -45,7 +46,7 @@ async def _answer(call: Call, route: Route) -> Reply | web.StreamResponse:
         return await route.handler(call)
     with suppress(InvalidError):  # for the audit log; a stranger is only told to bring a token
         call.given = read_parameters(call.request, route.parameters)
-    await _admit(call)
+    await _admit(call, route)
     if not call.token.has_role(route.role):
         raise forbidden(f"this needs the role {route.role}, and the token is a {call.token.role}'s")
     call.given = call.given or read_parameters(call.request, route.parameters)
@@ -60,11 +61,12 @@ async def _answer(call: Call, route: Route) -> Reply | web.StreamResponse:
     return await once(call, lambda: _change(call, route))
 
 
-async def _admit(call: Call) -> None:
+async def _admit(call: Call, route: Route) -> None:
     service = call.service
     try:
         call.secret = _secret(call.request)
-        call.token = await service.tokens.find(call.secret)
+        find = service.tokens.find_or_recall if route.name in _ABOUT_OUTAGES else service.tokens.find
+        call.token = await find(call.secret)
         if call.token.revoked_at:
             raise unauthenticated()
     except Refusal:

@@ -40,6 +40,8 @@ def read_parameters(request: web.Request, parameters: Sequence[Parameter]) -> di
     values = {}
     if "id" in request.match_info:  # which does not tell `%FF` from `%25FF`
         values["id"] = check(_unquote(request.rel_url.raw_parts[3]), NAME, "the id")
+        if "id" in query and values["id"] != "-":
+            raise InvalidError("the query can name the id only if the path has - in its place")
     for name, schema, _, place, required in parameters:
         texts = query.get(name, []) if place == "query" else request.headers.getall(name, [])
         if texts and schema.get("type") == "array":

@@ -64,7 +64,7 @@ def _plain(value: object) -> Any:
         return value.isoformat()
     if not is_dataclass(value):
         raise TypeError(f"{type(value).__qualname__} is not JSON data")
-    data = {field.name: getattr(value, field.name) for field in fields(value)}
+    data = {field.name: getattr(value, field.name) for field in fields(value) if field.compare}  # no `committed`
     if isinstance(value, Change):
         data |= {"path": to_json(list(value.path)), "value": to_json(value.value)}
     return data

@@ -3,6 +3,7 @@
 A revoked token stays in it. So the context, once it exists, says for good that this store is not open.
 """
 
+import asyncio
 import math
 import re
 import secrets
@@ -13,7 +14,7 @@ from functools import reduce
 from hashlib import sha256
 from typing import Any
 
-from gridctx import ConflictError, Context, InvalidError, NotFoundError, Store, TooLargeError
+from gridctx import ConflictError, Context, InvalidError, NotFoundError, Store, TooLargeError, UnavailableError
 from gridctx.chain.keys import check_name
 from gridctx.server.audit import AuditLog, Entry
 from gridctx.server.replies import Refusal
@@ -25,6 +26,7 @@ FRESH_FOR = 1.0
 """The seconds for which a replica goes by the tokens that it has read."""
 MOST_TOKENS = 10_000
 _ID = "tokens"
+_PATIENCE = 1.0
 _NAME = re.compile(r"(?!gctx_)[A-Za-z0-9][A-Za-z0-9._@-]{0,63}")
 
 
@@ -125,6 +127,16 @@ class Tokens:
         if not self._required:
             await self._copy.get(FRESH_FOR)
         return not self._required
+
+    async def find_or_recall(self, secret: str | None) -> Token:
+        """As `find`, but by the last copy if the store is silent. It is for the routes that tell of an outage."""
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                return await self.find(secret)
+        except (TimeoutError, UnavailableError):
+            if secret and (token := self._tokens.get(_hash(secret))):
+                return token
+        return await self.find(secret)
 
     async def find(self, secret: str | None) -> Token:
         """Return the token that has this secret, even if it is revoked."""

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from urllib.parse import quote, urlencode
 
 from gridctx import ConflictError, Context, InvalidError, Options, Summary, from_json
+from gridctx.chain.tips import parse_place
 from gridctx.server.calls import Call
 from gridctx.server.parsing import entity_tags
 from gridctx.server.replies import Refusal, answer, forbidden
@@ -97,6 +98,8 @@ def _options(call: Call) -> Options:
         "key": f"http-{call.seed}",
         "ttl": math.inf if given.get("ttl") == "never" else given.get("ttl"),
     }
+    if call.token.name:
+        options["service"] = call.token.name
     if "durability" in given:
         options["durability"] = given["durability"]
     if caller := {name: given[name] for name in (SEGMENT, TRACE) if name in given}:
@@ -161,8 +164,10 @@ def _new_id(call: Call, field: str) -> str:
 
 
 def _written(call: Call, done: Context | Summary, status: int = 200) -> Reply:
-    call.entry.detail["version"] = done.version
-    return answer({"id": done.id, "version": done.version, "tip": done.tip}, status, tip=done.tip)
+    """A later tip would let the client's next `If-Match` pass over commits that it has not seen."""
+    tip = done.committed or done.tip
+    call.entry.detail["version"] = version = parse_place(tip, "tip").version
+    return answer({"id": done.id, "version": version, "tip": tip}, status, tip=tip)
 
 
 def _created(call: Call, done: Context | Summary) -> Reply:

@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 from gridctx.chain.callers import Trace
-from gridctx.chain.commit import Commit, keyed_id
+from gridctx.chain.commit import Commit, Entry, keyed_id
 from gridctx.chain.head import FOREVER, Head
 from gridctx.chain.state import State
+from gridctx.chain.tips import show_tip
 from gridctx.errors import GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
 from gridctx.settings import TurnOptions
 from gridctx.turns.calls import Calls
@@ -56,6 +57,7 @@ class Branch(View):
         self.finished_before = opened.finished
         self.result = opened.result
         """Frozen. It goes into the first and the last commit of a turn with a key."""
+        self._committed_at: Entry | Landed | None = opened.finished_at
         self.last_tries = Tries()
         self._calls = Calls(key, options.caller, trace)
         self._replica, self._options, self._lock = replica, options, lock
@@ -66,6 +68,12 @@ class Branch(View):
         self._unsettled: Prepared | None = None  # a save whose outcome is unknown
         self._broken: GridctxError | None = None
         self._time_spent = self._time_waited = 0.0
+
+    @property
+    def committed(self) -> str | None:
+        """The tip of its newest commit, or of the one that finished an earlier attempt. A trimmed commit has none."""
+        at = self._committed_at
+        return show_tip(self.head.generation, at.version, at.tip) if at and at.tip else None
 
     async def _save(self, options: TurnOptions | None = None, *, diverges: bool = False) -> None:
         await self._settle()
@@ -145,6 +153,7 @@ class Branch(View):
             overwrite=options.on_conflict == "overwrite",
             awaits_archive=options.durability == "archive",
             lock=lock,
+            service=options.service,
             releases_lock=not save and options.durability == "grid",
         )
         return Write(self._replica, self.key, keyed_id(self.turn_key.hash, save), draft, meta, terms, tries), capture
@@ -170,7 +179,7 @@ class Branch(View):
 
     def _adopt(self, write: Write, capture: Capture | None, landed: Landed) -> Commit:
         """Go on from a commit that has landed."""
-        self._has_committed = True
+        self._has_committed, self._committed_at = True, landed
         self._calls.newest_commit = landed.commit.id
         if capture is None or landed.state is None:
             self.head = landed.head

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any, NamedTuple
 
 from gridctx.chain.callers import Segment
-from gridctx.chain.commit import KEY_SIZE, Commit
+from gridctx.chain.commit import KEY_SIZE, Commit, Entry
 from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
 from gridctx.chain.state import State
@@ -30,6 +30,7 @@ class Opened(NamedTuple):
     """The commit that finished an earlier turn under the same key."""
     result: Any
     """That commit's; or, if the turn did not finish, that of its first commit."""
+    finished_at: Entry | None
 
 
 class Opening:
@@ -70,7 +71,7 @@ class Opening:
             state = await replica.state(key, seen) if seen and (reads or given) else State.empty(head.generation)
             if given is None:
                 turn_key = tuple.__new__(TurnKey, (replica.runtime.random(KEY_SIZE), head.sealed, None, False))
-                return tuple.__new__(Opened, (seen, head, state, turn_key, None, None))
+                return tuple.__new__(Opened, (seen, head, state, turn_key, None, None, None))
             turn_key = TurnKey.given_as(given, self._key_hash, head, state)
             reader = replica.reader(key, seen or Seen(b"", head))
             version = await reader.version_of(turn_key.finishing_id, turn_key.floor)
@@ -79,12 +80,12 @@ class Opening:
                     return self._refuse_or_wait(head)
                 before = state.keys.get(turn_key.hash)
                 result = None if before is None else (await reader.entry(before + 1)).decode().meta.get("result")
-                return Opened(seen, head, state, turn_key, None, result)
+                return Opened(seen, head, state, turn_key, None, result, None)
             entry = await reader.entry(version)
             # To say "done" is to acknowledge it, and its writer may die before it is flushed.
             if await replica.is_archived(key, head, version, entry.tip):
                 finished = entry.decode()
-                return Opened(seen, head, state, turn_key, finished, finished.meta.get("result"))
+                return Opened(seen, head, state, turn_key, finished, finished.meta.get("result"), entry)
 
     def _guess(self) -> Seen | None:
         """An append that expects the tip of a head which we have need not read it: its commit will find out."""

@@ -29,6 +29,7 @@ class Terms:
     awaits_archive: bool
     lock: Lock | None
     releases_lock: bool
+    service: str
 
     def check(self, key: str, head: Head, draft: Draft, now: int) -> None:
         """Raise unless the draft may go onto this head."""

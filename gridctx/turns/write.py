@@ -316,7 +316,7 @@ class Write:
                 f"the limit (max_context_bytes) is {settings.max_context_bytes}"
             )
         flags = KEYED * terms.turn_key.remembered | AWAITS_ARCHIVE * terms.awaits_archive
-        commit = tuple.__new__(Commit, (self._id, self._time, settings.service, flags, grown, ops, self._meta))
+        commit = tuple.__new__(Commit, (self._id, self._time, terms.service, flags, grown, ops, self._meta))
         body = last.body if last and is_repeat else commit.encode()
         replica.flusher.check_room(self._key, head, len(body))
         # A merge often gives the same operations again, and a large commit's block is stored already.

@@ -36,7 +36,8 @@ class Janitor:
     ) -> None:
         self._tiers, self._local, self._flusher, self._remover = tiers, local, flusher, remover
         self._rewrite = rewrite
-        self._name = GUEST * (not tiers.settings.janitor) + tiers.runtime.nonce()
+        self._key_ids = tiers.settings.encryption_keys.ids if tiers.settings.encryption_keys else [NO_KEY]
+        self._name = GUEST * (not tiers.settings.janitor) + tiers.runtime.nonce() + self._key_ids[0].to_bytes(2)
         self._roster = Roster({}, None, 0)
         self._membership: str | None = None
         self._loops = Tasks(tiers.loop)
@@ -50,8 +51,7 @@ class Janitor:
 
     async def sign_in(self) -> None:
         """A replica that could not read what the others write is refused, before it writes what they cannot read."""
-        keys = self._tiers.settings.encryption_keys
-        key_ids = keys.ids if keys else [NO_KEY]
+        key_ids = self._key_ids
 
         def renew(roster: Roster) -> Roster:
             if not self._roster.replicas and roster.key_id is not None and roster.key_id not in key_ids:

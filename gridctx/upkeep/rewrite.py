@@ -46,12 +46,15 @@ class Rewrite:
     async def redact(self, text: str, may_see: Callable[[Head], bool]) -> int | None:
         """Return how many commits held the text, or None if there is no such context."""
         is_found = False
+        stored = set(await self._tiers.list_pieces.one(self._key))
 
         def change(head: Head, chronicle: Chronicle) -> tuple[Head, Chronicle] | None:
             nonlocal is_found
             if not (is_found := may_see(head)):
                 return None
             masked, count = redact(chronicle, text)
+            if not count and stored <= head.piece_names():  # any other block may be a large commit with the text
+                return None
             self._count = max(self._count, count)
             grown = sum(new.growth - old.growth for old, new in zip(chronicle.commits, masked.commits, strict=True))
             past = head.past._replace(redactions=head.past.redactions + 1)

@@ -33,6 +33,10 @@ class Roster(NamedTuple):
         alive = (name for name, until in self.replicas.items() if until > now)
         return next((name for name in alive if not name.startswith(GUEST)), None)
 
+    def keys_in_use(self, now: int) -> set[int]:
+        """Return the keys that live replicas encrypt with. Each one's name ends with its key's id."""
+        return {int.from_bytes(name[-2:]) for name, until in self.replicas.items() if until > now}
+
     def lapsed(self, now: int) -> dict[bytes, int]:
         return {name: until for name, until in self.replicas.items() if until <= now}
 

@@ -502,12 +502,13 @@ def test_one_saver_serves_threads_and_successive_event_loops():
         assert texts(graph.get_state(thread(0)).values)[::2] == ["one", "two", "three"]
 
 
-async def test_a_key_that_shares_its_start_and_end_with_another_can_be_redacted_from_a_thread(shared):
-    words = "Some words that are said twice. " * 5
+@pytest.mark.parametrize(("form", "repeats"), [("sk-live-{}-xyz", 5), ("Grüße & {} ßü!", 5), ("4111 {} 3333", 100)])
+async def test_a_key_that_shares_its_start_and_end_with_another_can_be_redacted_from_a_thread(form, repeats):
+    shared, words = gridctx.connect("memory://"), "Some words that are said twice. " * repeats
     graph = chat(GridctxSaver(shared))
-    for key in ("sk-live-1111-xyz", "sk-live-2222-xyz"):
+    for key in map(form.format, ("1111", "2222")):
         await graph.ainvoke(say(f"{words}{key} {words}"), thread())
     assert await shared.redact("chat", key)
     history = [state.values async for state in graph.aget_state_history(thread())]
-    assert (key in repr(history), "sk-live-1111-xyz" in repr(history)) == (False, True)
-    assert texts(await graph.ainvoke(say("go on"), thread()))[2] == f"{words}{'*' * len(key)} {words}"
+    assert (key in repr(history), form.format("1111") in repr(history)) == (False, True)
+    assert texts(await graph.ainvoke(say("go on"), thread()))[2] == f"{words}{'*' * len(key.encode())} {words}"

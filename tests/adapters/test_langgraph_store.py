@@ -4,6 +4,7 @@ import random
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import TypedDict
 
@@ -303,3 +304,14 @@ def test_plain_calls_work_in_a_loop_in_threads_and_across_loops():
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda key: store.put(EVE, key, {}), "cdef"))
         assert sorted(keys(store.search(()))) == list("abcdef")
+
+
+async def test_retention_does_not_hide_a_namespace_that_is_in_use():
+    async with gridctx.connect("memory://", ttl=3600) as contexts:
+        store = GridctxStore(contexts)
+        await store.aput(("memories", "ada"), "old", {})
+        time = datetime.now(UTC)
+        await store.aput(("memories", "ada"), "new", {})
+        assert await contexts.erase(before=time, namespaces="all") == 0
+        assert await store.alist_namespaces() == [("memories", "ada")]
+        assert {summary.expires_at async for summary in contexts.namespace("gridctx.directories").list()} == {None}

@@ -50,6 +50,8 @@ async def test_a_rotation_under_replicas_of_both_kinds(world, old, new):
     second = await world.node(encryption_keys=f"{new},{old}")
     for n, store in enumerate([first, second] * 2):
         await store.append("shared", n)
+    with pytest.raises(InvalidError, match="put the new key first on every replica"):
+        await second.rekey()
     await first.close()
     assert await second.rekey() == 4
     await second.close()
@@ -81,6 +83,13 @@ async def test_a_wrong_key_is_a_clear_error_and_harms_nothing(world, written, gi
         with pytest.raises(CorruptError, match=cause):
             await call
     await check(right)
+
+
+@in_world
+async def test_a_rotation_while_the_application_is_stopped(world):
+    await (await world.node(encryption_keys=OLD)).close()
+    await (await world.node(encryption_keys=[NEW, OLD], janitor=False)).rekey()
+    assert (await (await world.node(encryption_keys=NEW)).health()).status == "ok"
 
 
 @in_world

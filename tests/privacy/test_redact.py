@@ -57,7 +57,7 @@ async def test_it_leaves_every_version_and_all_else_stays(world, seal_bytes):
     assert [old.tip == new.tip for old, new in zip(before, after, strict=True)] == [True, False, False, False]
     async with b.open("chat", key="k") as ctx:
         assert (ctx.repeated, ctx.result) == (True, f"reply with {MASK}")
-    assert await a.redact("chat", SECRET) == 0
+    assert (await a.redact("chat", SECRET), (await a.inspect("chat")).redactions) == (0, 1)
     assert (await world.cold("chat")).tip == after[-1].tip
 
 
@@ -75,6 +75,29 @@ async def test_a_text_that_was_streamed_or_edited_together_goes_with_its_start(w
     for version in range(1, ctx.version + 1):
         assert "sk-l" not in (await a.get("chat", at=version)).state["reply"]
     assert b"Qz91" not in world.everything_stored()
+
+
+@in_world
+async def test_a_value_that_equals_the_start_of_the_text_is_left_alone(world):
+    a = await world.node()
+    async with a.open("chat") as ctx:
+        ctx.messages.append({"role": "user", "content": "user"})
+        ctx.slots["copy"] = "user@example"
+        for more in ("@example", ".com"):
+            await ctx.save()
+            ctx.messages[0]["content"] += more
+    await a.redact("chat", "user@example.com")
+    for version, length in enumerate((4, 12, 16), 1):
+        ctx = await a.get("chat", at=version)
+        assert (ctx.messages, ctx.slots) == ([{"role": "user", "content": "*" * length}], {"copy": "user@example"})
+
+
+@in_world
+async def test_a_number_inside_json_stays_a_number(world):
+    a = await world.node()
+    await a.append("chat", '{"card": 4111111111111111}')
+    await a.redact("chat", "4111111111111111")
+    assert json.loads((await a.get("chat")).messages[0]) == {"card": 9999999999999999}
 
 
 @in_world

@@ -24,7 +24,7 @@ def recipes(page):
 
 
 def test_tokens_and_their_audit_log(cli):
-    assert "there is no store" in cli("token", "list").err
+    assert "does not exist" in cli("token", "list").err
     made = cli(
         "token", "create", "bot", "--role", "writer", "--namespace", "a", "--namespace", "b", "--owner", "\u202eada"
     )

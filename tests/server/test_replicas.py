@@ -63,6 +63,8 @@ async def test_a_key_belongs_to_one_request_of_one_token(pair):
     assert (await a.say(1, query="?namespace=other", headers=KEY)).status == 422
     assert (await a("DELETE", CHAT, headers=KEY)).status == 422
     assert (await one.store.get("chat")).messages == [0, 1, 1]
+    assert [commit.service for commit in await one.store.history("chat")] == [None, "a", "b"]
+    assert (await a.say(1, query="?id=other")).status == 400
 
 
 @pytest.mark.parametrize("request_", CHANGES, ids=str)
@@ -83,9 +85,12 @@ async def test_an_unknown_outcome_says_how_to_repeat(pair, request_, monkeypatch
     monkeypatch.undo()
     assert (failed.status, failed.data["title"]) == (503, "OutcomeUnknownError")
     assert failed.headers["Idempotency-Key"] == failed.data["idempotency_key"]
-    assert (await two(*request_, {"Idempotency-Key": failed.data["idempotency_key"]})).status < 300
+    await two.store.append("chat", "another writer's")
+    repeat = await two(*request_, {"Idempotency-Key": failed.data["idempotency_key"]})
+    own = (await two.store.history(repeat.data["id"]))[repeat.data["id"] == "chat"]
+    assert (repeat.data["version"], repeat.headers["ETag"]) == (own.version, f'"{own.tip}"')
     await one.settle()
-    assert await commits(two.store) == 2
+    assert await commits(two.store) == 3
     assert [entry["outcome"] for entry in await two.audit()] == ["unknown", "done"]
 
 

@@ -60,6 +60,8 @@ async def test_an_outage_admits_nobody(start, fresh_tokens):
     was_open.store.grid.state = other.store.grid.state = "down"
     assert await asyncio.gather(status(was_open), status(bot), status(other, path="/readyz")) == [503, 503, 503]
     assert await status(other, path="/healthz") == 200
+    assert (await bot("GET", "/v1/health")).data["status"] == "down"
+    assert await asyncio.gather(status(bot, path="/metrics"), status(other, path="/metrics")) == [200, 401]
     other.mend()
     assert await status(bot) == 200
 

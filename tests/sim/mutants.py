@@ -108,7 +108,7 @@ MUTANTS = {
         "return (head.lock",
         "return True or (head.lock",
     ),
-    "or after another token's commit": (lock._is_unbroken, "head.fence == fence", "True"),
+    "or after another token's commit": (lock.is_unbroken, "head.fence == fence", "True"),
     # Flushing
     "the archive's head is written on condition of its revision": (
         Tiers.write_head,

@@ -76,6 +76,8 @@ async def test_every_call_on_someone_elses_context_is_counted_once_and_shows_not
     assert a.metric("foreign_accesses_total") == count
     await a.delete("chat")
     assert (await eve.inspect("chat")).status == "unknown"
+    await eve.append("chat", "hers now")
+    assert (await eve.inspect("chat")).ended is None
 
 
 @in_world

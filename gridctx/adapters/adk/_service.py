@@ -8,6 +8,7 @@ an append has a key made from the events, so a repeat of the call makes just tho
 import asyncio
 import hashlib
 import json
+import math
 from collections.abc import Coroutine
 from copy import deepcopy
 from functools import partial
@@ -52,7 +53,7 @@ class GridctxSessionService(BaseSessionService):
             raise InvalidError("ADK's user_id is the owner, so the store must not come from `as_owner`")
         self._keeping = check_keeping(self._store, keeping)
         self._shared_keeping = self._keeping.copy()
-        self._shared_keeping.pop("ttl", None)
+        self._shared_keeping["ttl"] = math.inf  # whatever the store's default
         self._appending: WeakValueDictionary[tuple[int, int], asyncio.Lock] = WeakValueDictionary()
 
     async def create_session(

@@ -12,7 +12,10 @@ from typing import NamedTuple
 SHORTEST = 96
 """A shorter repeat is not worth a reference, and is probably just the names of fields."""
 _PROBE = 48
-_WORD = re.compile(rb"[\w.+/=:@-]{0,256}")
+_LONGEST_TEXT = 1024
+_TEXT = re.compile(rb"[\x80-\xbf]{0,3}(?:[\t-\r -~]+|[\xc2-\xf4][\x80-\xbf]{0,3})*")
+_TEXT_BACKWARDS = re.compile(rb"(?:[\t-\r -~]+|[\x80-\xbf]{0,3}[\xc2-\xf4])*")
+_LAST_WORD = re.compile(rb"\S{0,256}\Z")
 
 
 class Match(NamedTuple):
@@ -34,12 +37,10 @@ def matches(data: bytes, begin: int, end: int, base: bytes) -> Iterator[Match]:
         if found >= 0:
             before = _agreeing(data, at, base, found, min(at - begin, found), backwards=True)
             after = _agreeing(data, at, base, found, min(end - at, len(base) - found))
-            before -= _part_of_a_word(
-                data[max(at - before - 1, 0) : min(at + after, at - before + 257)], at - before > 0
-            )
-            after -= _part_of_a_word(
-                data[max(at - before, at + after - 257) : at + after + 1][::-1], at + after < len(data)
-            )
+            if before + after >= SHORTEST and (first := at - before) > 0:
+                before -= _text_at_edge(data[first : min(at + after, first + _LONGEST_TEXT)], _TEXT)
+            if before + after >= SHORTEST and (last := at + after) < len(data):
+                after -= _text_at_edge(data[max(at - before, last - _LONGEST_TEXT) : last][::-1], _TEXT_BACKWARDS)
             if before + after >= SHORTEST and after > 0:
                 yield Match(at - before, found - before, before + after)
                 begin = at = at + after
@@ -48,13 +49,14 @@ def matches(data: bytes, begin: int, end: int, base: bytes) -> Iterator[Match]:
         at, step = at + step, step + step // 2  # so new data costs few searches, however long it is
 
 
-def _part_of_a_word(edge: bytes, has_neighbour: bool) -> int:
-    """Count the bytes at one edge of a stretch that are of one word with the byte outside it, which `edge` begins with.
+def _text_at_edge(edge: bytes, text: re.Pattern[bytes]) -> int:
+    """Count the bytes of text at one edge of a stretch, which are left out of it. A long text is cut at a space.
 
-    They are left out of it. Or two keys with the same start would share that, and `redact` would not find the second.
+    Otherwise a password and its corrected typo would share their start, and `redact` would not find the second.
     """
-    word = _WORD.match(edge) if has_neighbour else None
-    return max(word.end() - 1, 0) if word else 0
+    count = run.end() if (run := text.match(edge)) else 0
+    word = _LAST_WORD.search(edge, count - 256) if count == _LONGEST_TEXT else None
+    return word.start() if word else count
 
 
 def _agreeing(data: bytes, at: int, base: bytes, start: int, most: int, *, backwards: bool = False) -> int:

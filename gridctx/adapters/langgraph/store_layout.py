@@ -12,6 +12,7 @@ import asyncio
 import hashlib
 import json
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -24,6 +25,7 @@ ID_PREFIX = "langgraph-store:"
 """Begins the id of each of these contexts, to set them apart from threads in the same view."""
 
 _FORMAT = "langgraph-store/1"
+_DIRECTORIES = "gridctx.directories"  # a namespace that no erase by age reaches
 _AT_ONCE = 32
 
 log = logging.getLogger("gridctx")
@@ -56,6 +58,7 @@ class Layout:
         self, store: Store | SyncStore, owner: Callable[[Namespace], str | None] | None, options: Options
     ) -> None:
         self._store, self._owner, self._options = store, owner, options
+        self._directories = store.namespace(_DIRECTORIES)
 
     async def read(self, namespace: Namespace) -> dict[str, Record]:
         ctx = await settled(self._store.get(_items_id(self._digest(namespace))))
@@ -64,7 +67,7 @@ class Layout:
     async def read_under(self, prefix: Namespace) -> AsyncIterator[tuple[Namespace, dict[str, Record]]]:
         """Yield each namespace that begins with `prefix` and has items."""
         own = self._digest(prefix)
-        directory = await settled(self._store.get(_directory_id(own)))
+        directory = await settled(self._directories.get(_directory_id(own)))
         below = directory.messages if directory else []
         if not all(isinstance(digest, str) for digest in below):
             raise InvalidError(f"context {_directory_id(own)!r} is not a directory in the format {_FORMAT}")
@@ -119,7 +122,7 @@ class Layout:
         for depth in range(len(namespace)):
             id = _directory_id(self._digest(namespace[:depth]))
             # An entry that the grid lost would hide the namespace for good, since only its first put makes one.
-            await settled(self._store.append(id, digest, durability="archive"))
+            await settled(self._directories.append(id, digest, durability="archive", ttl=math.inf))
 
     def _digest(self, labels: Namespace) -> str:
         """Owners share a view's ids, so the owner of the view is part of the name."""
