@@ -105,8 +105,8 @@ MUTANTS = {
     # The lock
     "a locked commit is refused under another's token": (
         Lock.is_kept,
-        "return (head.lock",
-        "return True or (head.lock",
+        "return not is_taken and",
+        "return",
     ),
     "or after another token's commit": (lock.is_unbroken, "head.fence == fence", "True"),
     # Flushing
