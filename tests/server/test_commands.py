@@ -32,7 +32,7 @@ def test_tokens_and_their_audit_log(cli):
     assert json.loads(cli("token", "create", "root", "--role", "admin", "--json").out)["name"] == "root"
     assert cli("token", "revoke", "bot").status == 0
     assert re.search(
-        r'bot +writer +a > b +\\u202eada( +20\S+ \S+Z){2}\nroot +admin +- +- +20\S+ \S+Z +-', cli("token", "list").out
+        r"bot +writer +a > b +\\u202eada( +20\S+ \S+Z){2}\nroot +admin +- +- +20\S+ \S+Z +-", cli("token", "list").out
     )
     listed = cli("token", "list", "--json").out
     assert [bool(json.loads(line)["revoked_at"]) for line in listed.splitlines()] == [True, False]
