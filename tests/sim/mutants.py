@@ -105,8 +105,8 @@ MUTANTS = {
     # The lock
     "a locked commit is refused under another's token": (
         Lock.is_kept,
-        "return not is_taken and",
-        "return",
+        "return not is_taken",
+        "return True or not is_taken",
     ),
     "or after another token's commit": (lock.is_unbroken, "head.fence == fence", "True"),
     # Flushing
