@@ -23,6 +23,7 @@ from gridctx.operations.health import Health, TierHealth
 from gridctx.operations.inspecting import Inspection, Rescue
 from gridctx.settings import Options
 from gridctx.store import Store, connect
+from gridctx.subscription import Removal, Subscription
 from gridctx.sync import SyncContext, SyncStore, connect_sync
 from gridctx.turns.lease import Lease
 from gridctx.values.classes import register
@@ -43,8 +44,10 @@ __all__ = [
     "NotFoundError",
     "Options",
     "OutcomeUnknownError",
+    "Removal",
     "Rescue",
     "Store",
+    "Subscription",
     "Summary",
     "SyncContext",
     "SyncStore",
@@ -60,4 +63,4 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:  # or a checker would pass any misspelt name
-    __getattr__ = submodules(__name__, "adapters", "dialog", "server", "testing", "web")
+    __getattr__ = submodules(__name__, "adapters", "dialog", "recall", "server", "testing", "web")

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from gridctx.backends.encrypted import EncryptedArchive, EncryptedGrid
 from gridctx.errors import GridctxError, InvalidError, UnavailableError
 from gridctx.loop_thread import LoopThread
 from gridctx.metrics import metrics_for
+from gridctx.operations.notices import announce
 from gridctx.process import watch_over
 from gridctx.settings import default_options, read_settings
 from gridctx.transfer.fetching import Fetcher, OldStore
@@ -52,6 +53,7 @@ class Connection:
         self._metrics = metrics_for(registry)
         self.thread = LoopThread(self)
         """For calls without `await`."""
+        self.removal_listeners: list[Callable[[tuple[str, ...]], Awaitable[object]]] = []
         self._is_closed = False
         self._starts: dict[asyncio.AbstractEventLoop, asyncio.Task[Replica]] = {}
         self._running: dict[asyncio.AbstractEventLoop, _Running] = {}
@@ -125,6 +127,7 @@ class Connection:
         if keys := self.settings.encryption_keys:
             grid, archive = EncryptedGrid(grid, keys), EncryptedArchive(archive, keys)
         replica = Replica(Tiers(grid, archive, self.settings, self._metrics, self.runtime))
+        replica.remover.announce = partial(announce, replica)
         if self._old_store:
             replica.fetch_with(Fetcher(self._old_store, replica).fetch)
         await replica.open()

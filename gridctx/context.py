@@ -76,6 +76,12 @@ class ContextData:
         return to_datetime(self._view.state.updated_at) if self.version else None
 
     @property
+    def expires_at(self) -> datetime | None:
+        """When it will be deleted, unless it gets another commit."""
+        expiry = self._view.head.expires_at
+        return None if expiry is None else to_datetime(expiry)
+
+    @property
     def key(self) -> str | None:
         """The turn's idempotency key."""
         return self._view.turn_key.given if isinstance(self._view, Turn) else None

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime
-from functools import reduce
+from functools import partial, reduce
 from inspect import isawaitable
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar, Unpack, overload
@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar, Unpack,
 from prometheus_client import CollectorRegistry
 
 from gridctx import catalogue
-from gridctx.chain.keys import check_name, describe, inner_namespace, make_key, names_within
+from gridctx.chain.keys import check_name, describe, inner_namespace, make_key, names_within, split_reserved
 from gridctx.chain.tips import Place, parse_place
 from gridctx.connection import Connection
 from gridctx.context import Context, make_current
 from gridctx.errors import ConflictError, GridctxError, InvalidError, TooLargeError
 from gridctx.history import Commit, Summary, describe_commit, summarise, to_microseconds
-from gridctx.operations import erasing, inspecting, rewriting, warming
+from gridctx.operations import erasing, inspecting, notices, rewriting, warming
 from gridctx.operations.health import Health, health
 from gridctx.operations.inspecting import Inspection
 from gridctx.settings import Options, TurnOptions, read_options, read_seconds
+from gridctx.subscription import Subscription
 from gridctx.transfer.chains import build_chain
 from gridctx.transfer.exporting import export
 from gridctx.transfer.restoring import Restored, restore
@@ -87,6 +88,11 @@ class Store:
     def owner(self) -> str | None:
         """The user that this view is for, if it comes from `as_owner`."""
         return self._owner
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        """The names that lead from the root to this view's namespace."""
+        return tuple(names_within("", self._namespace))
 
     def as_sync(self) -> "SyncStore":
         """Return this same view without `await`. Its calls run in a thread, which ends when either is closed."""
@@ -242,7 +248,7 @@ class Store:
     async def delete(self, id: str, *, expect: int | str | None = None) -> bool:
         """Remove a context from every tier, and say whether it existed. Turns that began before are refused."""
         key, place = make_key(self._namespace, id), _place(expect, "expect")
-        return await catalogue.delete(await self._connection.replica(), key, self._owner, place)
+        return await self._removing(catalogue.delete(await self._connection.replica(), key, self._owner, place))
 
     async def erase(
         self, *, owner: str | None = None, before: datetime | None = None, namespaces: Namespaces | None = None
@@ -260,13 +266,26 @@ class Store:
         time = None if before is None else to_microseconds(before)
         if self._owner not in (None, owner):
             return 0
-        return await erasing.erase(await self._connection.replica(), self._namespace, named, owner, time)
+        replica = await self._connection.replica()
+        count = await erasing.erase(replica, self._namespace, named, owner, time)
+        if self._connection.removal_listeners:
+            await self._tell_listeners(named or [each async for each in catalogue.namespaces(replica, self._namespace)])
+        return count
 
     async def redact(self, id: str, text: str) -> int:
         """Mask a text in a context's present value and in all its history. Return how many commits held it."""
-        return await rewriting.redact(
-            await self._connection.replica(), make_key(self._namespace, id), self._owner, text
-        )
+        key = make_key(self._namespace, id)
+        return await self._removing(rewriting.redact(await self._connection.replica(), key, self._owner, text))
+
+    def subscribe(self, name: str) -> Subscription:
+        """Return the removals in this namespace, for a copy of its content that is kept elsewhere under `name`."""
+        self._refuse_owner("subscribe")
+        return Subscription(self, check_name(name, "a subscriber's name"), self._connection.runtime.now)
+
+    def on_removal(self, listener: Callable[[tuple[str, ...]], Awaitable[object]]) -> Callable[[], None]:
+        """Await `listener(path)` before any view's `delete`, `erase` or `redact` returns. Return the way to stop."""
+        self._connection.removal_listeners.append(listener)
+        return partial(self._connection.removal_listeners.remove, listener)
 
     async def trim(self, ids: Iterable[str] | None = None) -> int:
         """Apply `keep_history` now, and return how many commits went. No `ids` means all, as in `export`."""
@@ -349,6 +368,17 @@ class Store:
     def _refuse_owner(self, call: str) -> None:
         if self._owner is not None:
             raise InvalidError(f"{call} works on everyone's contexts, so a view for one owner cannot call it")
+
+    async def _removing(self, removal: Awaitable[T]) -> T:
+        result = await removal
+        if notices.NAMESPACE not in self.path:
+            await self._tell_listeners([self._namespace])
+        return result
+
+    async def _tell_listeners(self, namespaces: Iterable[str]) -> None:
+        for outer in dict.fromkeys(split_reserved(namespace)[0] for namespace in namespaces):
+            for listener in self._connection.removal_listeners.copy():
+                await listener(tuple(names_within("", outer)))
 
     async def _reads(self, id: str) -> Reads:
         return Reads(await self._connection.replica(), make_key(self._namespace, id), self._owner)

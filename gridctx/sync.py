@@ -97,6 +97,10 @@ class SyncStore:
     def owner(self) -> str | None:
         return self._store.owner
 
+    @property
+    def path(self) -> tuple[str, ...]:
+        return self._store.path
+
     def as_async(self) -> Store:
         """Return this same view with `await`, for any event loop."""
         return self._store

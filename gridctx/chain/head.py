@@ -147,7 +147,8 @@ class Head(NamedTuple):
         return (not self.version and self.ended) or ("deleted", now)
 
     def tombstone(self, now: int) -> "Head":
-        return Head(self.generation + 1, meta={"ended": self.ending(now)})
+        marked = {"deleted_by": self.meta["deleted_by"]} if "deleted_by" in self.meta else {}
+        return Head(self.generation + 1, meta={"ended": self.ending(now)} | marked)
 
     def is_frozen(self, now: int) -> bool:
         """Say whether commits have to wait, while its history is rewritten."""

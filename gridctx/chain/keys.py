@@ -5,6 +5,8 @@ import re
 from gridctx.errors import InvalidError, TooLargeError
 
 MAX_NAME = 256
+RESERVED = "gridctx."
+"""It begins the names of gridctx's own namespaces."""
 # Not `str.isprintable`, which refuses the joiners and spaces of many languages, and varies with the Python.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _SEPARATOR = "\x1f"  # not printable, so in no name, and no two contexts share a key
@@ -22,8 +24,12 @@ def check_name(value: object, what: str) -> str:
     return str.__str__(value)
 
 
+def nested(outer: str, name: str) -> str:
+    return outer + _NESTING * bool(outer) + name
+
+
 def inner_namespace(outer: str, name: object) -> str:
-    joined = outer + _NESTING * bool(outer) + check_name(name, "a namespace")
+    joined = nested(outer, check_name(name, "a namespace"))
     if len(joined) > MAX_NAME:
         raise TooLargeError(f"nested namespaces have {len(joined)} characters in all; the limit is {MAX_NAME}")
     return joined
@@ -32,6 +38,13 @@ def inner_namespace(outer: str, name: object) -> str:
 def names_within(outer: str, namespace: str) -> list[str]:
     """Return the names that lead from a namespace to one inside it."""
     return [name for name in namespace.removeprefix(outer).split(_NESTING) if name]
+
+
+def split_reserved(namespace: str) -> tuple[str, list[str]]:
+    """Return the application's part of a namespace, and the names from the first of gridctx's own on."""
+    names = names_within("", namespace)
+    own = next((index for index, name in enumerate(names) if name.startswith(RESERVED)), len(names))
+    return _NESTING.join(names[:own]), names[own:]
 
 
 def is_key_within(namespace: str, key: str) -> bool:

@@ -7,12 +7,13 @@ from typing import Any
 
 from gridctx import catalogue
 from gridctx.chain.head import Head
-from gridctx.chain.keys import inner_namespace, is_context_key, is_key_within, names_within, split_key
+from gridctx.chain.keys import RESERVED, inner_namespace, is_context_key, is_key_within, names_within, nested, split_key
 from gridctx.errors import CorruptError, InvalidError
 from gridctx.turns.replica import Replica
 from gridctx.upkeep.scan import scan_heads
 
-_RESERVED = "gridctx."
+DOCUMENTS = "gridctx.documents"
+"""The inner namespace with what owners keep beside their conversations. It goes with them."""
 _MOST_PASSES = 3
 _AT_ONCE = 1000
 
@@ -35,6 +36,8 @@ async def erase(replica: Replica, own: str, namespaces: list[str] | None, owner:
 
     A fork checks afterwards that its source is still there. If it was, then our next pass comes after the fork.
     """
+    if owner is not None and namespaces is not None:
+        namespaces = list(dict.fromkeys(namespaces + [nested(each, DOCUMENTS) for each in namespaces]))
     if before is not None:  # a fork is new, so one pass will do, and no key has to be remembered
         return await _erase_once(replica, own, namespaces, owner, before, None)
     total, done = 0, set[str]()
@@ -62,7 +65,7 @@ async def _erase_once(
 
     def is_swept(namespace: str) -> bool:
         """gridctx's own namespaces hold tokens and the audit log, which must not go just for being old."""
-        return owner is not None or not any(name.startswith(_RESERVED) for name in names_within(own, namespace))
+        return owner is not None or not any(name.startswith(RESERVED) for name in names_within(own, namespace))
 
     def matches(head: Head) -> bool:
         return head.version > 0 and owner in (None, head.owner) and (before is None or head.updated_at < before)

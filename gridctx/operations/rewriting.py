@@ -8,6 +8,7 @@ from gridctx.chain.keys import is_key_within
 from gridctx.chain.record import show_key
 from gridctx.chain.redaction import SHORTEST
 from gridctx.errors import CorruptError, InvalidError, OutcomeUnknownError, UnavailableError
+from gridctx.operations.notices import announce
 from gridctx.transfer.exporting import every_key
 from gridctx.turns.replica import Replica, absent
 from gridctx.upkeep.roster import Roster, change_roster
@@ -27,6 +28,7 @@ async def redact(replica: Replica, key: str, owner: str | None, text: object) ->
     rewrite = replica.rewrite(key)
     try:
         count = await replica.patiently(key, lambda: rewrite.redact(text, lambda head: not head.is_foreign_to(owner)))
+        await replica.patiently(key, lambda: announce(replica, key))  # even if it found nothing: it may be a repeat
     except UnavailableError as error:
         raise OutcomeUnknownError(f"a redaction has begun but not finished; repeat it ({error})") from error
     if count is None:

@@ -15,7 +15,7 @@ from typing import Any
 
 from gridctx.blocking import settled
 from gridctx.chain.head import Head
-from gridctx.chain.keys import describe, names_within, split_key
+from gridctx.chain.keys import describe, names_within, split_key, split_reserved
 from gridctx.errors import CorruptError, InvalidError, UnavailableError
 from gridctx.transfer.chains import Chain, build_chain
 from gridctx.transfer.restoring import Reservation
@@ -53,7 +53,7 @@ class Fetcher:
 
     async def fetch(self, key: str, head: Head) -> bool:
         """Look in the old store if this head calls for that, and say whether it did. Callers share the work."""
-        if not _is_unknown(head, self._replica.runtime.now()):
+        if not _is_unknown(head, self._replica.runtime.now()) or split_reserved(split_key(key)[0])[1]:
             return False
         self._old_store.check_serves(key)
         if key not in self._under_way:

@@ -1,12 +1,13 @@
 """Taking contexts out: of the grid (evicting), or of every tier (deleting, and expiry).
 
 A delete first marks the grid's head, by compare-and-set. From then on it takes no commits, so the checks of
-owner and expiry cannot be overtaken, and whoever meets the mark finishes the work. Then the archive gets a
-tombstone: an empty head of the next generation, even if nothing was found, which shuts out late flushes and
-rescues. A flush brings the tombstone to the grid, and the blocks go last.
+owner and expiry cannot be overtaken, and whoever meets the mark finishes the work. Subscribers are told next, so
+that no crash can keep it from them. Then the archive gets a tombstone: an empty head of the next generation, even if
+nothing was found, which shuts out late flushes and rescues. A flush brings the tombstone to the grid, and the blocks go
+last.
 """
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -28,10 +29,13 @@ class Deletion:
     generation: int | None = None
     """The one that it may have marked. It never touches a context that was created after that."""
     existed: bool = False
+    token: bytes = b""
+    """It goes into the mark, and from there into the tombstone. So of two deletes at once, only one counts."""
 
 
 class Remover:
     def __init__(self, tiers: Tiers, blocks: Blocks, local: Local, writer: Writer, flusher: Flusher) -> None:
+        self.announce: Callable[[str], Awaitable[None]] | None = None
         self._tiers, self._blocks, self._local, self._writer, self._flusher = tiers, blocks, local, writer, flusher
         self.keeps_tombstones = False
         """While there is an old store, only its tombstone keeps a deleted context from being fetched again."""
@@ -51,9 +55,14 @@ class Remover:
             elif not head.deleting:
                 deletion.existed = False
                 return
-            elif await self._tiers.write_head(key, head.tombstone(self._tiers.runtime.now()), row):
-                break
-        await self._clear_up(key)
+            else:
+                if head.version and self.announce:
+                    await self.announce(key)
+                if await self._tiers.write_head(key, head.tombstone(self._tiers.runtime.now()), row):
+                    break
+        archived = await self._clear_up(key)
+        if archived.generation - 1 == deletion.generation and archived.meta.get("deleted_by") != deletion.token:
+            deletion.existed = False
 
     async def delete_damaged(self, key: str, owner: str | None) -> bool:
         """Delete a context whose head cannot be decoded. Return False if it is not known to be the owner's."""
@@ -68,6 +77,8 @@ class Remover:
             )
         while (data := await tiers.grid.get(key)) and not await tiers.grid.remove_if_same(key, data):
             continue
+        if self.announce:
+            await self.announce(key)
         await self._clear_up(key)
         return True
 
@@ -141,11 +152,13 @@ class Remover:
             if head.deleting:
                 return head
             deletion.existed = head.version > 0 and not head.is_doomed(self._tiers.runtime.now())
-            return head._replace(deleting=True)
+            deletion.token = deletion.token or self._tiers.runtime.nonce()
+            return head._replace(deleting=True, meta=head.meta | {"deleted_by": deletion.token})
 
         return (await self._writer.change(key, mark)).head
 
-    async def _clear_up(self, key: str) -> None:
+    async def _clear_up(self, key: str) -> Head:
         flushed = await self._flusher.flush(key)
         self._local.drop(key)
         await self._blocks.sweep(key, flushed.row)
+        return flushed.archived

@@ -114,7 +114,7 @@ def test_sync_has_every_call_of_the_store():
     def calls(cls):
         return {name for name in dir(cls) if not name.startswith("_")}
 
-    assert calls(gridctx.SyncStore) - {"as_async"} == calls(gridctx.Store) - {"as_sync"}
+    assert calls(gridctx.SyncStore) - {"as_async"} == calls(gridctx.Store) - {"as_sync", "subscribe", "on_removal"}
     assert calls(gridctx.SyncContext) == calls(gridctx.Context)
 
     with gridctx.connect_sync(archive="sqlite:///sync.db") as root:
