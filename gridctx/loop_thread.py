@@ -114,6 +114,13 @@ class LoopThread:
             raise OutcomeUnknownError("the store was closed during this call")
         return started[0].result()
 
+    async def call(self, call: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """As `run`, from any event loop, which goes on meanwhile."""
+        with _mutex:
+            loop = self._loop()
+            elsewhere = None if loop is asyncio.get_running_loop() else asyncio.run_coroutine_threadsafe(call(), loop)
+        return await (call() if elsewhere is None else asyncio.wrap_future(elsewhere))
+
     def clean_up(self, call: Callable[[], Coroutine[Any, Any, object]], *, waits: bool) -> None:
         """Run a call if the loop is running, and wait for it only if that is both wanted and possible."""
         if running := _running.get(self):

@@ -105,7 +105,19 @@ def _memory(name: str) -> Callable[[], Pair]:
     return lambda: pair
 
 
-def _sqlite(rest: str) -> Callable[[], Pair]:
+def embedded_or_postgres(address: object, what: str) -> Path | str:
+    """Return the path of a SQLite file, or an address of Postgres with its scheme in small letters."""
+    try:
+        scheme, rest = _split(address if isinstance(address, str) else "")
+        if scheme not in ("sqlite", "postgresql", "postgres"):
+            raise _RefusedError(f"it cannot be at {scheme}://")
+        return _sqlite_path(rest) if scheme == "sqlite" else f"{scheme}://{rest}"
+    except _RefusedError as error:
+        forms = "sqlite:///PATH or postgresql://USER@HOST:PORT/DATABASE"
+        raise InvalidError(f"{what} is not acceptable: {error}. Give {forms}.") from None
+
+
+def _sqlite_path(rest: str) -> Path:
     name = rest.removeprefix("/")
     if name.startswith((":memory:", "file::memory:")):
         raise _RefusedError("SQLite's :memory: cannot be shared between connections, so use memory://")
@@ -115,7 +127,11 @@ def _sqlite(rest: str) -> Callable[[], Pair]:
         raise _RefusedError("sqlite:/// takes no options")
     if not name or name.endswith("/") or "\0" in name:
         raise _RefusedError("sqlite:/// has to be followed by the name of a file")
-    path = Path(os.path.expanduser(name)).absolute()
+    return Path(os.path.expanduser(name)).absolute()
+
+
+def _sqlite(rest: str) -> Callable[[], Pair]:
+    path = _sqlite_path(rest)
 
     from gridctx.backends.sqlite import SqliteArchive, SqliteGrid
 

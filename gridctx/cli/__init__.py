@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gridctx.cli.errors import CommandError
+from gridctx.cli.mcp_arguments import add_mcp_command
 from gridctx.cli.operator_arguments import add_namespace, add_operator_commands
 from gridctx.cli.output import note
 from gridctx.cli.service_arguments import add_service_commands
@@ -82,6 +83,7 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("--history", action="store_true", help="include every commit")
     add_namespace(export, "the namespace to export, with those inside it")
     add_service_commands(command)
+    add_mcp_command(command)
     return parser
 
 

@@ -19,11 +19,11 @@ from gridctx.server.routes import ROUTES
 from gridctx.settings import Settings, default_options
 
 PINNED = Path(__file__).with_name("surface.txt")
-MODULES = ["gridctx", "gridctx.dialog", "gridctx.server", "gridctx.testing", "gridctx.web"]
+MODULES = ["gridctx", "gridctx.dialog", "gridctx.recall", "gridctx.server", "gridctx.testing", "gridctx.web"]
 MODULES += [f"gridctx.web.{name}" for name in ("aiohttp", "asgi", "httpx", "sse", "wsgi")]
 ADAPTERS = "adk", "aiohttp_session", "langgraph", "llamaindex", "openai_agents", "pydantic_ai"
 MODULES += [f"gridctx.adapters.{name}" for name in ADAPTERS]
-_MADE_BY_US = {"Context", "Store", "SyncContext", "SyncStore"}
+_MADE_BY_US = {"Context", "Recall", "Store", "Subscription", "SyncContext", "SyncRecall", "SyncStore"}
 _PROTOCOLS = {"__aenter__", "__aexit__", "__await__", "__enter__", "__exit__"}
 
 

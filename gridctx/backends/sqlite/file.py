@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from gridctx.errors import CorruptError, InvalidError
 
@@ -29,16 +30,27 @@ SCHEMA = (
         key TEXT NOT NULL, name TEXT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (key, name))""",
 )
 
+
+class Schema(NamedTuple):
+    """The statements make `table` too, whose column `version` says which schema a file has."""
+
+    table: str
+    version: int
+    statements: tuple[str, ...]
+
+
+STORE = Schema("gridctx_schema", VERSION, SCHEMA)
+
 _creating = threading.Lock()
 
 
-def connect(path: Path, *, synced: bool) -> sqlite3.Connection:
+def connect(path: Path, *, synced: bool, schema: Schema = STORE) -> sqlite3.Connection:
     """Return a connection that never waits for a lock. If `synced`, its commits survive a loss of power."""
     _create(path)
     connection = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
     try:
         connection.text_factory = bytes.decode  # the default's error quotes the text that it cannot decode
-        is_set_up = _is_set_up(connection, path)  # first, so that a file which is refused stays as it is
+        is_set_up = _is_set_up(connection, path, schema)  # first, so that a file which is refused stays as it is
         if connection.execute("PRAGMA journal_mode = WAL").fetchone() != ("wal",):
             raise InvalidError(f"The file system of {path} cannot hold SQLite's write-ahead log")
         connection.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
@@ -46,7 +58,7 @@ def connect(path: Path, *, synced: bool) -> sqlite3.Connection:
         connection.execute("PRAGMA secure_delete = ON")
         connection.execute(f"PRAGMA journal_size_limit = {8 << 20}")
         if not is_set_up:
-            _set_up(connection, path)
+            _set_up(connection, path, schema)
     except BaseException:
         connection.close()
         raise
@@ -78,19 +90,19 @@ def _create(path: Path) -> None:
         raise InvalidError(f"This user may not read and write {path}")
 
 
-def _is_set_up(connection: sqlite3.Connection, path: Path) -> bool:
-    if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'gridctx_schema'").fetchall():
+def _is_set_up(connection: sqlite3.Connection, path: Path, schema: Schema) -> bool:
+    if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [schema.table]).fetchall():
         return False
-    [(version,)] = connection.execute("SELECT max(version) FROM gridctx_schema").fetchall()
-    if version != VERSION:
+    [(version,)] = connection.execute(f"SELECT max(version) FROM {schema.table}").fetchall()
+    if version != schema.version:
         raise CorruptError(
-            f"{path} has schema version {version}, and this gridctx knows only {VERSION}. Upgrade gridctx."
+            f"{path} has schema version {version}, and this gridctx knows only {schema.version}. Upgrade gridctx."
         )
     return True
 
 
-def _set_up(connection: sqlite3.Connection, path: Path) -> None:
+def _set_up(connection: sqlite3.Connection, path: Path, schema: Schema) -> None:
     with transaction(connection):
-        if not _is_set_up(connection, path):  # another process can have come first
-            for statement in SCHEMA:
+        if not _is_set_up(connection, path, schema):  # another process can have come first
+            for statement in schema.statements:
                 connection.execute(statement)

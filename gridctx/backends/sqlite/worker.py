@@ -14,7 +14,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gridctx.backends.sqlite.file import connect
+from gridctx.backends.sqlite.file import STORE, Schema, connect
 from gridctx.backends.sqlite.forks import closed_for_forks
 from gridctx.errors import CorruptError, GridctxError, OutcomeUnknownError, UnavailableError
 
@@ -32,10 +32,10 @@ class _BusyError(Exception):
 class Worker:
     """Runs jobs in order. A job is one statement or one transaction, and can be run again."""
 
-    def __init__(self, path: Path, *, synced: bool) -> None:
+    def __init__(self, path: Path, *, synced: bool, schema: Schema = STORE) -> None:
         self.address = f"sqlite:///{path}"
         self._path = path
-        self._synced = synced
+        self._synced, self._schema = synced, schema
         self._jobs: _Queue | None = None
         self._thread: threading.Thread
         self._waiting_reads = asyncio.Lock()
@@ -101,7 +101,7 @@ class Worker:
         return failure(f"{self.address} failed: {error}")
 
     def _serve(self, jobs: _Queue) -> None:
-        with closed_for_forks(lambda: connect(self._path, synced=self._synced)) as connection:
+        with closed_for_forks(lambda: connect(self._path, synced=self._synced, schema=self._schema)) as connection:
             while True:
                 job, result = jobs.get()
                 is_wanted = result.set_running_or_notify_cancel()

@@ -1,0 +1,11 @@
+"""Long-term memory: search across conversations and documents. The store has the texts, and an index finds them."""
+
+from gridctx.lazy import extra
+
+with extra("recall"):
+    from gridctx.recall.models.functions import Embedder
+    from gridctx.recall.records import Document, Hit, Status
+    from gridctx.recall.sync import SyncRecall
+    from gridctx.recall.views import Recall, connect
+
+__all__ = ["Document", "Embedder", "Hit", "Recall", "Status", "SyncRecall", "connect"]

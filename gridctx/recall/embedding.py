@@ -1,0 +1,69 @@
+"""Giving chunks their vectors. Words are indexed first, so a slow or absent model delays nothing else."""
+
+import asyncio
+import logging
+from functools import partial
+
+from gridctx import GridctxError
+from gridctx.recall.index import sources, vector_rows
+from gridctx.recall.index.database import Scope
+from gridctx.recall.index.sources import Key
+from gridctx.recall.mirror import LEASE, Mirror, now
+from gridctx.recall.models.functions import Models
+from gridctx.recall.planning import as_read
+
+_BATCH = 64
+_PROBES = ("What did the customer say about the refund of order 17?", "Кошка спит у окна. 猫在窗边睡觉。")  # noqa: RUF001
+"""An index knows its model by the vectors of these, so they never change."""
+
+log = logging.getLogger("gridctx")
+
+
+class Embedding:
+    def __init__(self, mirror: Mirror, models: Models) -> None:
+        self._mirror, self._models = mirror, models
+        self.model = 0
+        """The index's number for this process's embedder. It is 0 if there is none, or if the index has moved on."""
+
+    async def open(self, *, may_replace: bool) -> None:
+        if self._models.embedder:
+            probe, name = await self._models.embed(_PROBES), self._models.embedder.name
+            found = await self._mirror.read(Scope(), partial(vector_rows.match, name=name, probe=probe))
+            adopt = partial(vector_rows.adopt, name=name, probe=probe, may_replace=may_replace)
+            # It updates the row of every source.
+            self.model = found if isinstance(found, int) else await self._mirror.database.write(Scope(), adopt)
+
+    def notice(self, model: int) -> None:
+        if self.model and model != self.model:
+            self.model = 0
+            log.warning("The index has changed to another model, so this process will search by words alone")
+
+    def turn_of_others(self) -> int:
+        """Return from when the background may embed what this process is about to embed itself."""
+        return now() + LEASE if self.model else 0
+
+    async def try_to_embed(self, key: Key) -> None:
+        try:
+            await self.embed(key)
+        except GridctxError as error:
+            log.warning("A text can be found by its words alone, until it is embedded later: %s", error)
+
+    async def embed(self, key: Key) -> None:
+        mirror, scope, may_cut = self._mirror, Scope(key.namespace), True
+        while (model := self.model) and (source := await mirror.read(scope, partial(sources.read, key=key))):
+            after, find = 0, partial(vector_rows.missing, source=source.number, most=_BATCH)
+            while self.model and (chunks := await mirror.read(scope, partial(find, after=after))):
+                texts = [as_read(chunk.label, chunk.text.decode(errors="surrogatepass")) for chunk in chunks]
+                if may_cut and await asyncio.to_thread(any, map(mirror.cutter.is_too_long, texts)):
+                    may_cut = False  # it was cut for another model, or for none
+                    await mirror.sync(key, adds=False, cuts_anew=True, embed_at=self.turn_of_others())
+                    break
+                vectors, after = await self._models.embed(texts), chunks[-1].address
+                write = partial(vector_rows.write, model=model, source=source.number, chunks=chunks, vectors=vectors)
+                if not await mirror.write(scope, partial(write, until=now() + LEASE), chunks=len(chunks)):
+                    break
+            else:
+                finish = partial(vector_rows.finish, model=model, source=source.number, revision=source.revision)
+                if await mirror.write(scope, finish):
+                    return
+            self.notice(await mirror.read(scope, vector_rows.model_of))

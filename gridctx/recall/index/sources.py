@@ -1,0 +1,102 @@
+"""The rows of sources: which contexts and documents the index has, and which of them need attention."""
+
+import secrets
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from gridctx.recall.index.database import Session
+from gridctx.recall.index.postings import span_of
+
+Kind = Literal["context", "document"]
+
+
+class Key(NamedTuple):
+    namespace: str
+    kind: Kind
+    id: str
+
+
+class Facts(NamedTuple):
+    """What was last read from the store. `tip` is None until anything has been."""
+
+    owner: str
+    tip: str | None
+    created_at: int | None
+    time: int | None
+    metadata: str
+    due_at: int | None
+
+
+class Placed(NamedTuple):
+    address: int
+    entry: int
+    message_index: int | None
+    time: int
+
+
+class Source(NamedTuple):
+    number: int
+    revision: int
+    facts: Facts
+    chunks: list[Placed]
+
+
+_IS = "namespace = ? AND kind = ? AND id = ?"
+
+
+def new_revision() -> int:
+    return secrets.randbits(62)
+
+
+async def read(session: Session, key: Key) -> Source | None:
+    rows = await session.fetch(
+        f"SELECT number, revision, {', '.join(Facts._fields)} FROM recall_sources WHERE {_IS}", *key
+    )
+    for number, revision, *facts in rows:
+        chunks = await session.fetch(
+            f"SELECT {', '.join(Placed._fields)} FROM recall_chunks WHERE address BETWEEN ? AND ?", *span_of(number)
+        )
+        return Source(number, revision, Facts(*facts), sorted(map(Placed._make, chunks)))
+    return None
+
+
+async def claim(session: Session, key: Key, until: int) -> None:
+    """Make sure that it has a row, which will be due by `until` unless it is written before."""
+    await session.fetch(
+        """INSERT INTO recall_sources AS old (namespace, kind, id, owner, revision, metadata, due_at)
+        VALUES (?, ?, ?, '', ?, '{}', ?) ON CONFLICT (namespace, kind, id) DO UPDATE SET due_at = excluded.due_at
+        WHERE old.due_at IS NULL OR old.due_at > excluded.due_at""",
+        *key,
+        new_revision(),
+        until,
+    )
+
+
+async def tips(session: Session, kind: Kind, ids: Sequence[str] | None = None) -> dict[str, str | None]:
+    """Of those that the index has: among `ids`, or all."""
+    query = "SELECT id, tip FROM recall_sources WHERE namespace = ? AND kind = ?" + " AND id IN TEXTS(?)" * bool(ids)
+    return dict(await session.fetch(query, session.scope.namespace, kind, *[ids] * bool(ids)))
+
+
+async def due(session: Session, now: int, most: int) -> list[Key]:
+    scope = session.scope
+    query = f"SELECT namespace, kind, id FROM recall_sources WHERE {scope.condition} AND due_at <= ? LIMIT ?"
+    return list(map(Key._make, await session.fetch(query, *scope.arguments, now, most)))
+
+
+async def unembedded(session: Session, namespaces: Sequence[str], by: int, most: int) -> list[tuple[Key, int]]:
+    """Return those whose turn has come by a time, each with its own time."""
+    rows = await session.fetch(
+        """SELECT namespace, kind, id, embed_at FROM recall_sources WHERE embed_at <= ? AND namespace IN TEXTS(?)
+        ORDER BY embed_at LIMIT ?""",
+        by,
+        namespaces,
+        most,
+    )
+    return [(Key(*row[:3]), row[3]) for row in rows]
+
+
+async def take_turn(session: Session, key: Key, seen: int, until: int) -> bool:
+    """Keep other processes from embedding it for a while. Return False if one of them came first."""
+    query = f"UPDATE recall_sources SET embed_at = ? WHERE {_IS} AND embed_at = ? RETURNING 1"
+    return bool(await session.fetch(query, until, *key, seen))

@@ -1,0 +1,134 @@
+"""The embedded index. Vectors are searched exactly, in a copy that each process keeps of those it is asked about."""
+
+import json
+import re
+import secrets
+import sqlite3
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cachetools import TTLCache
+
+from gridctx import InvalidError
+from gridctx.backends.sqlite.file import Schema, transaction
+from gridctx.backends.sqlite.worker import Worker
+from gridctx.blocking import run_blocking
+from gridctx.recall.index import tables
+from gridctx.recall.index.database import NOTHING, Database, Numbers, Scope, Scored, Session, T, Work, numbers
+from gridctx.recall.index.vector_copy import VectorCopy
+from gridctx.recall.models.bert import Matrix
+
+_OLDEST = (3, 35)  # for RETURNING
+_COPY_SECONDS = 600
+_ROWS_AT_ONCE = 8192
+_TYPES = {"text": "TEXT", "blob": "BLOB", "integer": "INTEGER", "serial": "INTEGER PRIMARY KEY AUTOINCREMENT"}
+_VECTORS = (
+    "DROP TABLE IF EXISTS recall_vectors",
+    """CREATE TABLE recall_vectors (
+        serial INTEGER PRIMARY KEY AUTOINCREMENT, address INTEGER NOT NULL UNIQUE,
+        namespace TEXT NOT NULL, owner TEXT NOT NULL, vector BLOB NOT NULL)""",
+    "CREATE INDEX recall_owners_vectors ON recall_vectors (namespace, owner, serial)",
+)
+
+Copies = TTLCache[tuple[str | None, str, int], VectorCopy]
+
+
+class Sqlite(Database):
+    def __init__(self, path: Path) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise InvalidError(f"the index needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}")
+        schema = Schema("recall_state", tables.VERSION, tables.creation(name=secrets.token_hex(8), **_TYPES))
+        self._writer, self._reader = (Worker(path, synced=True, schema=schema) for _ in range(2))
+        self.address = self._writer.address
+        self._copies: Copies = TTLCache(1 << 62, _COPY_SECONDS)  # for the reader's thread alone
+
+    async def open(self) -> None:
+        await self._writer.open()
+        await self._reader.open()
+
+    async def close(self) -> None:
+        await self._reader.close()
+        await self._writer.close()
+        self._copies.clear()
+
+    async def read(self, scope: Scope, work: Work[T]) -> T:
+        def job(connection: sqlite3.Connection) -> T:
+            connection.execute("BEGIN")
+            with connection:
+                return run_blocking(work(_Session(connection, scope, self._copies)))
+
+        return await self._reader.read(job)
+
+    async def write(self, scope: Scope, work: Work[T], *, removes: bool = False) -> T:
+        def job(connection: sqlite3.Connection) -> T:
+            with transaction(connection):
+                result = run_blocking(work(_Session(connection, scope, self._copies)))
+            if removes:
+                with suppress(sqlite3.Error):  # while others read, the log stays until a later checkpoint
+                    connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            return result
+
+        return await self._writer.write(job)
+
+    async def tidy(self) -> None:
+        await self._reader.read(lambda _: self._copies.expire())
+
+
+class _Session(Session):
+    def __init__(self, connection: sqlite3.Connection, scope: Scope, copies: Copies) -> None:
+        self._connection, self.scope, self._copies = connection, scope, copies
+
+    async def fetch(self, statement: str, *arguments: object) -> list[Any]:
+        return self._connection.execute(_translate(statement), list(map(_argument, arguments))).fetchall()
+
+    async def repeat(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+        if rows:
+            self._connection.executemany(_translate(statement), rows)
+
+    async def renew_vectors(self, dimensions: int) -> None:
+        for statement in _VECTORS:
+            self._connection.execute(statement)
+
+    def encode(self, vector: Matrix) -> object:
+        return vector.astype("<f2").tobytes()
+
+    async def nearest(self, vector: Matrix, count: int, allowed: Numbers | None, among: int) -> Scored:
+        owners = await self.fetch(
+            f"SELECT owner, edition, model FROM recall_owners, recall_state WHERE {self.scope.condition}",
+            *self.scope.arguments,
+        )
+        found = [NOTHING]
+        for owner, edition, model in owners:
+            found += self._copy_of(owner, edition, model).nearest(vector, count, allowed)
+        addresses, scores = zip(*found, strict=True)
+        return Scored.best(np.concatenate(addresses), np.concatenate(scores), count)
+
+    def _copy_of(self, owner: str, edition: int, model: int) -> VectorCopy:
+        key, rows = (self.scope.namespace, owner, model), "FROM recall_vectors WHERE namespace = ? AND owner = ?"
+        self._copies[key] = copy = self._copies.get(key) or VectorCopy(edition)
+        if copy.edition != edition:
+            copy.keep(numbers(row[0] for row in self._connection.execute(f"SELECT serial {rows}", key[:2])), edition)
+        news = self._connection.execute(
+            f"SELECT serial, address, vector {rows} AND serial > ? ORDER BY serial", (*key[:2], copy.last_serial)
+        )
+        while batch := news.fetchmany(_ROWS_AT_ONCE):
+            serials, addresses, vectors = zip(*batch, strict=True)
+            matrix = np.frombuffer(b"".join(vectors), "<f2").reshape(len(batch), -1).astype(np.float32)
+            copy.add(numbers(serials), numbers(addresses), matrix)
+        return copy
+
+
+@lru_cache(256)
+def _translate(statement: str) -> str:
+    statement = re.sub(r"(?:NUMBERS|TEXTS)\(\?\)", "(SELECT value FROM json_each(?))", statement)
+    return re.sub(r"(?:VECTOR|STORED)\(", "(", statement).replace("AS BYTES", "AS BLOB")
+
+
+def _argument(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    return json.dumps(value) if isinstance(value, list | tuple) else value

@@ -1,0 +1,1 @@
+"""What turns text into vectors, and what reranks: the application's functions, or models run on the CPU."""

@@ -1,0 +1,146 @@
+"""What a process does for the index in the background. All of it may be done twice, and all its progress is stored.
+
+New commits are found in the store's listing, which is ordered by the writers' clocks and lags by a flush. So there are
+three *passes*: a quick one that looks back seconds, a slower one for late flushes, and a daily one over everything.
+"""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial, reduce
+from typing import NamedTuple
+
+from gridctx import GridctxError, LockedError
+from gridctx.chain.keys import RESERVED, nested, split_reserved
+from gridctx.metrics import Metrics
+from gridctx.operations.erasing import DOCUMENTS
+from gridctx.recall.embedding import Embedding
+from gridctx.recall.index import sources, state
+from gridctx.recall.index.database import Scope
+from gridctx.recall.index.sources import Key
+from gridctx.recall.mirror import LEASE, Mirror, each, now
+from gridctx.recall.removals import Removals
+
+_REST = 1.0
+_LOCKS = RESERVED + "recall"
+_PAGE = 32
+
+log = logging.getLogger("gridctx")
+
+
+class _Pass(NamedTuple):
+    every: float
+    looks_back: float
+    """From the start of the last one."""
+
+
+_QUICK, _SLOW, _DAILY = _Pass(0, 5), _Pass(60, 300), _Pass(86400, math.inf)
+
+
+class Upkeep:
+    def __init__(
+        self, mirror: Mirror, removals: Removals, embedding: Embedding, metrics: Metrics, name: str, follows: bool
+    ) -> None:
+        self._mirror, self._removals, self._embedding, self._metrics = mirror, removals, embedding, metrics
+        self._name, self._follows = name, follows
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def start(self) -> None:
+        passes = [partial(self._pass, kind) for kind in ((_QUICK, _SLOW, _DAILY) if self._follows else (_DAILY,))]
+        chores: list[Callable[[], Awaitable[None]]] = [self._apply_removals, self._embed, *passes]
+        self._tasks = [asyncio.create_task(self._repeat(chore)) for chore in chores]
+
+    async def stop(self) -> None:
+        while running := [task for task in self._tasks if not task.done()]:
+            for task in running:
+                task.cancel()
+            await asyncio.wait(running, timeout=0.1)  # and again, since a driver may swallow a cancellation
+
+    async def compare(self, within: str, *, adds: bool, since: int | None = None) -> None:
+        """Look at a namespace and those inside it."""
+        found = dict.fromkeys(await self._namespaces(within))
+        for names in await self._mirror.view(within).namespaces():
+            outer, inner = split_reserved(reduce(nested, names, within))
+            if inner == [DOCUMENTS] or (adds and not inner):
+                found[outer] = None
+        for namespace in found:
+            await self._removals.apply(namespace)
+            await self._removals.compare(namespace, adds=adds, since=since)
+
+    async def embed_all(self, within: str, progress: Callable[[], object]) -> None:
+        """It waits for no other process's turn, and raises the first failure."""
+
+        async def embed(item: tuple[Key, int]) -> None:
+            await self._embedding.embed(item[0])
+            progress()
+
+        while waiting := await self._unembedded(within, 1 << 62):
+            await each(waiting, embed)
+
+    async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
+        """It rests as long as it has worked, up to a point, so that many namespaces do not keep a process busy."""
+        is_failing, rest = False, _REST
+        while True:
+            await asyncio.sleep(rest)
+            began = time.monotonic()
+            try:
+                await chore()
+                is_failing = False
+            except Exception as error:
+                self._metrics.upkeep_failures.inc()
+                if not is_failing:
+                    cause = error if isinstance(error, GridctxError) else type(error).__name__
+                    log.warning("The index's upkeep will try again: %s", cause, exc_info=cause is not error)
+                is_failing = True
+            rest = min(max(_REST, time.monotonic() - began), 10 * _REST)
+
+    async def _apply_removals(self) -> None:
+        await self._mirror.database.tidy()
+        failure = None
+        for namespace in await self._removals.namespaces():
+            try:
+                await self._removals.apply(namespace)
+                await self._removals.attend_to_due(Scope(namespace))
+            except GridctxError as error:  # one tenant's trouble must not keep another's content
+                failure = error
+        if failure:
+            raise failure
+
+    async def _embed(self) -> None:
+        async def embed(item: tuple[Key, int]) -> None:
+            key, seen = item
+            take = partial(sources.take_turn, key=key, seen=seen, until=now() + LEASE)
+            if await self._mirror.write(Scope(key.namespace), take):
+                await self._embedding.embed(key)
+
+        while waiting := await self._unembedded(self._root, now()):
+            await each(waiting, embed)
+
+    async def _pass(self, kind: _Pass) -> None:
+        name, began = f"{kind.every:g} {'all' if self._follows else 'named'} {self._root}", now()
+        before = await self._mirror.read(Scope(), partial(state.last_pass, name=name))
+        if before is not None and abs(began - before) < kind.every * 1e6:
+            return
+        since = None if kind is _DAILY else min(before or began, began) - int(kind.looks_back * 1e6)
+        lock = f"{self._name}:{kind.every:g}:{self._follows}"
+        with suppress(LockedError):  # another process is at it
+            async with self._mirror.store.namespace(_LOCKS).open(lock, lock=True, lock_wait=0):
+                await self.compare(self._root, adds=self._follows, since=since)
+                await self._mirror.write(Scope(self._root), partial(state.note_pass, name=name, began_at=began))
+
+    @property
+    def _root(self) -> str:
+        return reduce(nested, self._mirror.store.path, "")
+
+    async def _namespaces(self, within: str) -> list[str]:
+        inside = nested(within, "")
+        return [each for each in await self._removals.namespaces() if each == within or each.startswith(inside)]
+
+    async def _unembedded(self, within: str, by: int) -> list[tuple[Key, int]]:
+        if not self._embedding.model:
+            return []
+        find = partial(sources.unembedded, namespaces=await self._namespaces(within), by=by, most=_PAGE)
+        return await self._mirror.read(Scope(), find)

@@ -1,0 +1,156 @@
+"""Conversations in the index."""
+
+import asyncio
+import random
+from datetime import UTC, datetime
+
+import pytest
+
+import gridctx
+from gridctx import NotFoundError
+from tests.recall.support import Toy, eventually, said, texts
+
+
+async def places(recall, query, **options):
+    return [(hit.context_id, hit.message_index) for hit in await recall.search(query, **options)]
+
+
+async def test_only_what_is_new_is_indexed_and_embedded(connect, store):
+    recall = await connect(embedder=(toy := Toy()))
+    await store.as_owner("ada").append("chat", said("system", "Be brief"), said("user", "My car broke down"))
+    assert await recall.index("chat") == 1
+    toy.seen.clear()
+    await store.append("chat", said("assistant", "I will send a mechanic", name="Max"))
+    assert [await recall.index("chat") for _ in range(2)] == [1, 0]
+    assert toy.seen == ["Max: I will send a mechanic"]
+
+    hit = (await recall.search("automobile", owner="ada"))[0]
+    assert (hit.text, hit.metadata, hit.owner) == ("My car broke down", {"role": "user"}, "ada")
+    assert (hit.context_id, hit.message_index, hit.document_id) == ("chat", 1, None)
+    assert await places(recall, "Max", limit=1) == await places(recall, "car", metadata={"role": "assistant"})
+    with pytest.raises(NotFoundError):
+        await recall.as_owner("bob").index("chat")
+
+
+async def test_an_answer_is_found_by_the_words_of_its_question_and_no_other_chat_is(recall, store):
+    await store.append("a", "filler", "filler", "filler", "What is your favourite colour?", "Teal, I think")
+    await store.append("b", "Unrelated")
+    for id in "ab":
+        await recall.index(id)
+    assert await places(recall, "favourite colour", limit=2) == [("a", 3), ("a", 4)]
+    assert {id for id, _ in await places(recall, "teal")} == {"a"}
+    assert await places(recall, "unrelated") == [("b", 0)]
+
+
+async def test_short_chats_still_fill_the_limit(recall, store):
+    for number in range(12):
+        await store.append(str(number), "parcel " * (number + 1) + "word " * 40 * (number < 6))
+        await recall.index(str(number))
+    assert len(await recall.search("parcel", limit=10)) == 10
+
+
+async def test_the_forms_of_messages(recall, store):
+    wanted = [
+        "kept 0",
+        said("user", [{"type": "text", "text": "kept 1"}, {"type": "image_url", "image_url": {"url": "hidden"}}]),
+        said("assistant", [{"type": "thinking", "thinking": "hidden"}, {"type": "text", "text": "kept 2"}]),
+        said("assistant", [{"type": "output_text", "text": "kept 3"}], type="message"),
+        {"content": {"role": "model", "parts": [{"text": "hidden", "thought": True}, {"text": "kept 4"}]}},
+        {"role": "user", "blocks": [{"block_type": "text", "text": "kept 5"}]},
+        {
+            "parts": [
+                {"part_kind": kind, "content": text} for kind, text in [("user-prompt", "kept 6"), ("x", "hidden")]
+            ]
+        },
+        {"type": "human", "content": "kept 7"},
+    ]
+    unwanted = [
+        said("system", "hidden"),
+        said("tool", "hidden"),
+        said("user", [{"type": "tool_result", "content": "hidden"}]),
+        said("assistant", None, tool_calls=[{"function": {"arguments": "hidden"}}]),
+        {"type": "function_call_output", "output": "hidden"},
+        {"role": ["odd"], "type": {"odd": 1}, "content": 7, "timestamp": "soon"},
+        b"hidden",
+        None,
+    ]
+    await store.append("chat", *wanted, *unwanted)
+    await recall.index("chat")
+    assert sorted(await texts(recall, "kept hidden", limit=50)) == [f"kept {n}" for n in range(len(wanted))]
+
+
+async def test_messages_keep_their_times_and_vectors_when_they_move(connect, store):
+    recall = await connect(embedder=(toy := Toy()))
+    await store.append("chat", said("user", "note imported", timestamp="2020-01-02T03:04:05Z"))
+    times = [(await store.append("chat", f"note {word}")).updated_at for word in ("one", "two")]
+    await recall.index("chat")
+    assert await texts(recall, "note", before=times[0]) == ["note imported"]
+    assert (await recall.search("imported"))[0].time == datetime(2020, 1, 2, 3, 4, 5, tzinfo=UTC)
+
+    toy.seen.clear()
+    async with store.open("chat") as ctx:
+        del ctx.messages[0]
+    await recall.index("chat")
+    assert toy.seen == []
+    hits = await recall.search("note")
+    assert sorted((hit.message_index, hit.text, hit.time) for hit in hits) == [
+        (0, "note one", times[0]),
+        (1, "note two", times[1]),
+    ]
+
+
+async def test_metadata_stays_with_a_context(recall, store):
+    await store.append("chat", "first parcel")
+    await recall.index("chat")
+    await recall.index("chat", metadata={"app": "shop"})
+    await store.append("chat", "second parcel")
+    await recall.index("chat")
+    assert len(await recall.search("parcel", metadata={"app": "shop"})) == 2
+
+
+async def test_after_any_edits_it_ranks_as_a_new_index_would(connect, store, tmp_path):
+    rng, words = random.Random(3), [f"word{letter}x" for letter in "abcdefgh"]
+    recall = await connect()
+    for _ in range(40):
+        async with store.open(id := rng.choice("ab")) as ctx:
+            start = rng.choice([len(ctx.messages), rng.randint(0, len(ctx.messages))])
+            new = [" ".join(rng.choices(words, k=rng.choice([1, 2, 5, 400]))) for _ in range(rng.randint(1, 3))]
+            ctx.messages[start : start + rng.randint(0, 2)] = new
+        await recall.index(id)
+
+    async def ranking(recall):
+        found = [await recall.search(word, limit=1000) for word in words]
+        return [
+            sorted((hit.score, hit.context_id, hit.message_index, hit.text, hit.time) for hit in each) for each in found
+        ]
+
+    async with gridctx.recall.connect(store, f"sqlite:///{tmp_path}/new.db") as new:
+        await new.catch_up(contexts=True)
+        assert await ranking(recall) == await ranking(new) != [[]] * len(words)
+
+
+async def test_it_follows_every_namespace_and_resumes_where_it_stopped(connect, store, elsewhere):
+    await elsewhere.append("old", "from before")
+    recall = await connect(follow=True, embedder=Toy())
+    await elsewhere.namespace("acme").as_owner("ada").append("new", "my car")
+    await elsewhere.flush()
+    await eventually(lambda: recall.search("before"))
+    await eventually(lambda: recall.namespace("acme").search("automobile", owner="ada"))
+    await recall.close()
+
+    await elsewhere.append("old", "while it was away")
+    await elsewhere.flush()
+    recall = await connect(follow=True)
+    await eventually(lambda: recall.search("away"))
+
+
+async def test_two_processes_that_index_one_context_store_it_once(connect, store):
+    replicas = [await connect(embedder=Toy()) for _ in range(3)]
+
+    async def talk(number):
+        await store.append("chat", f"line {number}")
+        await replicas[number % 3].index("chat")
+
+    await asyncio.gather(*map(talk, range(15)))
+    assert sorted(await places(replicas[0], "line", limit=100)) == [("chat", index) for index in range(15)]
+    assert (await replicas[0].status()).unembedded == 0
