@@ -1,11 +1,12 @@
 """LangGraph's `BaseStore`: memories that outlive a thread."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from heapq import nlargest
 from itertools import takewhile
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from langgraph.store.base import (
     BaseStore,
@@ -21,21 +22,30 @@ from langgraph.store.base import (
     validate_op_namespace,
 )
 
-from gridctx import InvalidError, Store, SyncStore, to_json
+from gridctx import GridctxError, InvalidError, Store, SyncStore, to_json
 from gridctx.adapters._arguments import Keeping, check_keeping, check_store
+from gridctx.adapters._recall import read_query
 from gridctx.adapters.langgraph.store_filters import compile_filter, has_labels
-from gridctx.adapters.langgraph.store_layout import Layout, Namespace, Put, Record
+from gridctx.adapters.langgraph.store_index import Index, recall_for
+from gridctx.adapters.langgraph.store_layout import Found, Layout, Namespace, Put, Record
+from gridctx.adapters.langgraph.store_texts import MOST_LABELS, check_paths, texts_at
 from gridctx.blocking import run_blocking
+
+if TYPE_CHECKING:
+    from gridctx.recall import Recall, SyncRecall
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LONGEST_TTL = 100 * 365 * 24 * 60
+
+log = logging.getLogger("gridctx")
 
 
 class GridctxStore(BaseStore):
     """Items by namespace and key. A read sees every put that has been acknowledged, on any replica.
 
     `owner(namespace)` names the user whose `erase` removes a namespace, or returns None. `ttl` is in seconds, for a
-    whole namespace; `ttl_config` has LangGraph's defaults for single items, in minutes.
+    whole namespace; `ttl_config` has LangGraph's defaults for single items, in minutes. With `recall`, a search
+    ranks items by its `query`; `fields` are the paths of the texts to index, by default the whole value.
     """
 
     supports_ttl = True
@@ -46,6 +56,8 @@ class GridctxStore(BaseStore):
         *,
         owner: Callable[[tuple[str, ...]], str | None] | None = None,
         ttl_config: TTLConfig | None = None,
+        recall: "Recall | SyncRecall | None" = None,
+        fields: Sequence[str] | None = None,
         **keeping: Unpack[Keeping],
     ) -> None:
         store = check_store(store)
@@ -55,17 +67,24 @@ class GridctxStore(BaseStore):
         if not isinstance(ttl_config, dict | None):
             raise InvalidError("ttl_config must be a dict")
         _check_ttl((ttl_config or {}).get("default_ttl"))
+        if recall is None and fields is not None:
+            raise InvalidError("fields says what to index, so it needs recall")
         self.ttl_config = ttl_config
         self._async, self._sync = Layout(store, owner, options), Layout(store.as_sync(), owner, options)
+        self._async_index = self._sync_index = None
+        if recall is not None:
+            view, paths = recall_for(store, recall), check_paths([] if fields is None else fields, "fields") or ["$"]
+            self._async_index = Index(view, self._async, paths)
+            self._sync_index = Index(view.as_sync(), self._sync, paths)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        return run_blocking(_run(self._sync, ops))
+        return run_blocking(_run(self._sync, self._sync_index, ops))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        return await _run(self._async, ops)
+        return await _run(self._async, self._async_index, ops)
 
 
-async def _run(layout: Layout, ops: Iterable[Op]) -> list[Result]:
+async def _run(layout: Layout, index: Index | None, ops: Iterable[Op]) -> list[Result]:
     """As in LangGraph's own stores, a batch's reads come before its puts, and the last put of a key stands."""
     results: list[Result] = []
     puts: dict[Namespace, dict[str, Put]] = defaultdict(dict)
@@ -73,49 +92,76 @@ async def _run(layout: Layout, ops: Iterable[Op]) -> list[Result]:
         validate_op_namespace(op)
         match op:
             case GetOp():
-                results.append(await _get(layout, op))
+                results.append(await _get(layout, index, op))
             case SearchOp():
-                results.append(await _search(layout, op))
+                results.append(await _search(layout, index, op))
             case ListNamespacesOp():
                 results.append(await _list_namespaces(layout, op))
             case PutOp():
-                puts[tuple(op.namespace)][str(op.key)] = _checked_put(op)
+                puts[tuple(op.namespace)][str(op.key)] = _checked_put(op, index)
                 results.append(None)
             case _:
                 raise InvalidError(f"a store has no operation {type(op).__name__}")
     views = {namespace: layout.view_for(namespace) for namespace in puts}  # a bad owner stops all of them
     for namespace, view in views.items():
         await layout.write(view, namespace, puts[namespace])
+    if index:  # last, so that the index's trouble keeps no put from being stored
+        for namespace in views:
+            await index.update(namespace)
     return results
 
 
-async def _get(layout: Layout, op: GetOp) -> Item | None:
+async def _get(layout: Layout, index: Index | None, op: GetOp) -> Item | None:
     namespace, key = tuple(op.namespace), str(op.key)
     record = (await layout.read(namespace)).get(key)
     if record is None:
         return None
     if op.refresh_ttl and record.ttl:
-        await layout.renew(namespace, [key])
+        await _renew(layout, index, namespace, [key])
     created_at, updated_at = _times(record)
     return Item(namespace=namespace, key=key, value=record.value, created_at=created_at, updated_at=updated_at)
 
 
-async def _search(layout: Layout, op: SearchOp) -> list[SearchItem]:
-    """Newest first, as in LangGraph's SQL stores. With no index, `query` selects nothing and there are no scores."""
+async def _search(layout: Layout, index: Index | None, op: SearchOp) -> list[SearchItem]:
     _check_counts(limit=op.limit, offset=op.offset)
-    matches = compile_filter(op.filter)
-    found: list[tuple[Namespace, str, Record]] = []
-    async for namespace, records in layout.read_under(tuple(op.namespace_prefix)):
-        found += [(namespace, key, record) for key, record in records.items() if matches(record.value)]
-        found = nlargest(op.offset + op.limit, found, key=lambda hit: (hit[2].updated_at, hit[:2]))
-    page = found[op.offset :]
+    page = (await _first(layout, index, op, op.offset + op.limit))[op.offset :]
     to_renew = defaultdict(list)
-    for namespace, key, record in page:
-        if op.refresh_ttl and record.ttl:
-            to_renew[namespace].append(key)
+    for item in page:
+        if op.refresh_ttl and item.record.ttl:
+            to_renew[item.namespace].append(item.key)
     for namespace, keys in to_renew.items():
-        await layout.renew(namespace, keys)
-    return [SearchItem(namespace, key, record.value, *_times(record)) for namespace, key, record in page]
+        await _renew(layout, index, namespace, keys)
+    return [SearchItem(item.namespace, item.key, item.record.value, *_times(item.record), item.score) for item in page]
+
+
+async def _first(layout: Layout, index: Index | None, op: SearchOp, count: int) -> list[Found]:
+    """Return the items that the query finds, the best first; and then others, the newest first."""
+    prefix, matches = tuple(op.namespace_prefix), compile_filter(op.filter)
+    query = read_query(op.query) if index and count else ""
+    ranked = await index.best_under(prefix, query, count) if index and query and not op.filter else []
+    if len(ranked) == count:
+        return ranked
+    others: list[Found] = []
+    async for items in layout.read_under(prefix):
+        others += [item for item in items if matches(item.record.value)]
+        if not (query and op.filter):
+            others = _newest(count + len(ranked), others)
+    if index and query and op.filter:
+        ranked = await index.best_of(others, query, count)
+    taken = {(item.namespace, item.key) for item in ranked}
+    return ranked + _newest(count - len(ranked), (item for item in others if (item.namespace, item.key) not in taken))
+
+
+def _newest(count: int, items: Iterable[Found]) -> list[Found]:
+    return nlargest(count, items, key=lambda item: (item.record.updated_at, item.namespace, item.key))
+
+
+async def _renew(layout: Layout, index: Index | None, namespace: Namespace, keys: list[str]) -> None:
+    if await layout.renew(namespace, keys) and index:
+        try:
+            await index.update(namespace)
+        except GridctxError as error:  # which must not fail a read
+            log.warning("Expired items of %r stay in the index: %s", layout.id_of(namespace), type(error).__name__)
 
 
 async def _list_namespaces(layout: Layout, op: ListNamespacesOp) -> list[Namespace]:
@@ -125,9 +171,9 @@ async def _list_namespaces(layout: Layout, op: ListNamespacesOp) -> list[Namespa
         raise InvalidError("match_type must be 'prefix' or 'suffix'")
     stems = [tuple(takewhile(lambda label: label != "*", path)) for kind, path in conditions if kind == "prefix"]
     found = {
-        namespace[: op.max_depth]
-        async for namespace, _ in layout.read_under(max(stems, key=len, default=()))
-        if all(has_labels(namespace, path, at_end=kind == "suffix") for kind, path in conditions)
+        item.namespace[: op.max_depth]
+        async for item, *_ in layout.read_under(max(stems, key=len, default=()))
+        if all(has_labels(item.namespace, path, at_end=kind == "suffix") for kind, path in conditions)
     }
     return sorted(found)[op.offset : op.offset + op.limit]
 
@@ -136,7 +182,7 @@ def _times(record: Record) -> tuple[datetime, datetime]:
     return _EPOCH + timedelta(microseconds=record.created_at), _EPOCH + timedelta(microseconds=record.updated_at)
 
 
-def _checked_put(op: PutOp) -> Put:
+def _checked_put(op: PutOp, index: Index | None) -> Put:
     if op.value is None:
         return Put(None, None)
     if not isinstance(op.value, Mapping):
@@ -144,7 +190,11 @@ def _checked_put(op: PutOp) -> Put:
     _check_ttl(op.ttl)
     value = dict(op.value)
     to_json(value, name="value")  # refuses what cannot be stored, before any other namespace is written
-    return Put(value, op.ttl)
+    if index is None or op.index is False:
+        return Put(value, op.ttl)
+    if len(op.namespace) > MOST_LABELS:
+        raise InvalidError(f"the namespace of an indexed item can have {MOST_LABELS} labels")
+    return Put(value, op.ttl, texts_at(value, index.fields if op.index is None else check_paths(op.index, "index")))
 
 
 def _check_ttl(minutes: float | None) -> None:

@@ -14,11 +14,12 @@ import json
 import logging
 import math
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 from gridctx import Context, GridctxError, InvalidError, NotFoundError, Options, Store, SyncContext, SyncStore
+from gridctx.adapters.langgraph import store_texts
 from gridctx.blocking import settled
 
 ID_PREFIX = "langgraph-store:"
@@ -51,6 +52,16 @@ class Record(NamedTuple):
 class Put(NamedTuple):
     value: dict[str, Any] | None
     ttl: float | None
+    texts: Sequence[str] = ()
+
+
+class Found(NamedTuple):
+    namespace: Namespace
+    key: str
+    record: Record
+    label: str
+    """What the index knows it by, if it has texts."""
+    score: float | None = None
 
 
 class Layout:
@@ -61,12 +72,15 @@ class Layout:
         self._directories = store.namespace(_DIRECTORIES)
 
     async def read(self, namespace: Namespace) -> dict[str, Record]:
-        ctx = await settled(self._store.get(_items_id(self._digest(namespace))))
+        ctx = await settled(self._store.get(self.id_of(namespace)))
         return _live_records(ctx) if ctx else {}
 
-    async def read_under(self, prefix: Namespace) -> AsyncIterator[tuple[Namespace, dict[str, Record]]]:
-        """Yield each namespace that begins with `prefix` and has items."""
-        own = self._digest(prefix)
+    async def items_in(self, id: str) -> list[Found]:
+        return _items(await settled(self._store.get(id)))
+
+    async def read_under(self, prefix: Namespace) -> AsyncIterator[list[Found]]:
+        """Yield the items of each namespace that begins with `prefix` and has items."""
+        own = self.digest(prefix)
         directory = await settled(self._directories.get(_directory_id(own)))
         below = directory.messages if directory else []
         if not all(isinstance(digest, str) for digest in below):
@@ -74,8 +88,11 @@ class Layout:
         ids = [_items_id(digest) for digest in dict.fromkeys([own, *below])]
         for start in range(0, len(ids), _AT_ONCE):
             for ctx in await self._get_many(ids[start : start + _AT_ONCE]):
-                if ctx and (records := _live_records(ctx)):
-                    yield tuple(ctx.state["namespace"]), records
+                if items := _items(ctx):
+                    yield items
+
+    def id_of(self, namespace: Namespace) -> str:
+        return _items_id(self.digest(namespace))
 
     def view_for(self, namespace: Namespace) -> Store | SyncStore:
         owner = self._owner(namespace) if self._owner else None
@@ -83,48 +100,51 @@ class Layout:
 
     async def write(self, view: Store | SyncStore, namespace: Namespace, puts: Mapping[str, Put]) -> None:
         """Store the puts in one commit. Of two that overlap on one key, the later commit stands."""
-        digest = self._digest(namespace)
+        prefixes = [self.digest(namespace[:depth]) for depth in range(len(namespace) + 1)]
+        digest = prefixes[-1]
         async with _turn(view, _items_id(digest), self._options | {"on_conflict": "overwrite"}) as ctx:
             if not ctx.version:
                 if all(put.value is None for put in puts.values()):
                     return
-                await self._enter_in_directories(namespace, digest)
+                await self._enter_in_directories(prefixes[:-1], digest)
                 ctx.state.update({"gridctx.format": _FORMAT, "namespace": list(namespace)})
             live, now = _live_records(ctx), _now()
-            has_expired = bool(ctx.slots.keys() - live.keys() - puts.keys())
-            for key, (value, ttl) in puts.items():
+            store_texts.withdraw(ctx.state, puts)
+            is_untidy = ctx.slots.keys() - live.keys() - puts.keys() or store_texts.leftovers(ctx.state, _times(live))
+            for key, (value, ttl, texts) in puts.items():
                 if value is None:
                     ctx.slots.pop(key, None)
                 else:
                     created_at = live[key].created_at if key in live else now
                     ctx.slots[key] = list(Record(value, created_at, now, ttl, _expiry(now, ttl)))
-        if has_expired:  # not in the turn above, whose removal would win over a new put of an expired key
+                    store_texts.declare(ctx.state, key, texts, prefixes, now)
+        if is_untidy:  # not in the turn above, whose removal would win over a new put of an expired key
             try:
                 await self.renew(namespace, ())
             except GridctxError as error:  # the puts are stored, and the next ones will try again
                 log.warning("Expired items stay in context %r for now: %s", _items_id(digest), type(error).__name__)
 
-    async def renew(self, namespace: Namespace, keys: Collection[str]) -> None:
-        """Start the lifetimes of some items again, and remove the items that have expired."""
+    async def renew(self, namespace: Namespace, keys: Collection[str]) -> bool:
+        """Start the lifetimes of some items again, and remove those that have expired. Say whether any texts went."""
 
-        def renew(ctx: AnyContext) -> None:
+        def renew(ctx: AnyContext) -> bool:
             live, now = _live_records(ctx), _now()
             for key in ctx.slots.keys() - live.keys():
                 del ctx.slots[key]
             for key in live.keys() & keys:
                 ctx.slots[key] = list(live[key]._replace(expires_at=_expiry(now, live[key].ttl)))
+            return store_texts.tidy(ctx.state, _times(live))
 
-        id = _items_id(self._digest(namespace))
         with suppress(NotFoundError):
-            await settled(self._store.update(id, renew, **self._options | {"create": False}))
+            return await settled(self._store.update(self.id_of(namespace), renew, **self._options | {"create": False}))
+        return False
 
-    async def _enter_in_directories(self, namespace: Namespace, digest: str) -> None:
-        for depth in range(len(namespace)):
-            id = _directory_id(self._digest(namespace[:depth]))
+    async def _enter_in_directories(self, prefixes: list[str], digest: str) -> None:
+        for id in map(_directory_id, prefixes):
             # An entry that the grid lost would hide the namespace for good, since only its first put makes one.
             await settled(self._directories.append(id, digest, durability="archive", ttl=math.inf))
 
-    def _digest(self, labels: Namespace) -> str:
+    def digest(self, labels: Namespace) -> str:
         """Owners share a view's ids, so the owner of the view is part of the name."""
         return hashlib.sha256(json.dumps([self._store.owner, *labels]).encode()).hexdigest()[:32]
 
@@ -158,6 +178,18 @@ def _live_records(ctx: AnyContext) -> dict[str, Record]:
     now = _now()
     records = zip(ctx.slots, map(Record._make, ctx.slots.values()), strict=True)
     return {key: record for key, record in records if record.expires_at is None or record.expires_at > now}
+
+
+def _items(ctx: AnyContext | None) -> list[Found]:
+    if not ctx:
+        return []
+    records = _live_records(ctx)
+    namespace, labels = tuple(ctx.state["namespace"]), store_texts.labels(ctx.state, _times(records))
+    return [Found(namespace, key, record, labels.get(key, "")) for key, record in records.items()]
+
+
+def _times(records: Mapping[str, Record]) -> dict[str, int]:
+    return {key: record.updated_at for key, record in records.items()}
 
 
 def _expiry(now: int, minutes: float | None) -> int | None:
