@@ -1,13 +1,16 @@
-"""The factory behind `adk --session_service_uri gridctx://`."""
+"""The factories behind `adk --session_service_uri gridctx://` and `--memory_service_uri gridctx://`."""
 
-from typing import cast
+from typing import Any, cast
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from gridctx import InvalidError, connect
+from gridctx import InvalidError, Store, connect
 from gridctx.adapters._arguments import Keeping
+from gridctx.adapters.adk._memory import GridctxMemoryService
 from gridctx.adapters.adk._service import GridctxSessionService
 
 _FORM = "gridctx://[NAMESPACE][?ttl=SECONDS&durability=grid|archive]"
+_MEMORY_FORM = "gridctx://[NAMESPACE][?embedder=MODEL&reranker=MODEL&ttl=SECONDS&durability=grid|archive]"
+_MODELS = "embedder", "reranker"
 
 
 def from_uri(uri: str, *, agents_dir: str | None = None) -> GridctxSessionService:
@@ -16,15 +19,31 @@ def from_uri(uri: str, *, agents_dir: str | None = None) -> GridctxSessionServic
     Addresses and settings come from the `GRIDCTX_*` variables, which keeps passwords off the command line.
     ADK passes `agents_dir` to every factory; this one has no use for it.
     """
+    store, keeping = _read(uri, _FORM)
+    return GridctxSessionService(store, **cast(Keeping, keeping))
+
+
+def memory_from_uri(uri: str, *, agents_dir: str | None = None) -> GridctxMemoryService:
+    """Return the memory service for such a URI, which can also name an `embedder` and a `reranker`.
+
+    The index is `GRIDCTX_INDEX`.
+    """
+    from gridctx import recall  # an extra, which the session service does without
+
+    store, options = _read(uri, _MEMORY_FORM, *_MODELS)
+    models = {name: options.pop(name, None) for name in _MODELS}
+    return GridctxMemoryService(recall.connect(store, **models), **cast(Keeping, options))
+
+
+def _read(uri: str, form: str, *more: str) -> tuple[Store, dict[str, Any]]:
     try:
         parts = urlsplit(uri)
         pairs = parse_qsl(parts.query, keep_blank_values=True, strict_parsing=True)
-        keeping = {name: float(value) if name == "ttl" else value for name, value in pairs}
+        options = {name: float(value) if name == "ttl" else value for name, value in pairs}
     except ValueError:
-        raise InvalidError(f"the URI must be {_FORM}") from None
+        raise InvalidError(f"the URI must be {form}") from None
     is_address = parts.path.strip("/") or ":" in parts.netloc or "@" in parts.netloc
-    if is_address or parts.fragment or len(keeping) < len(pairs) or keeping.keys() - Keeping.__annotations__.keys():
-        raise InvalidError(f"the URI must be {_FORM}; addresses go in GRIDCTX_GRID and GRIDCTX_ARCHIVE")
+    if is_address or parts.fragment or len(options) < len(pairs) or options.keys() - {*Keeping.__annotations__, *more}:
+        raise InvalidError(f"the URI must be {form}; addresses go in GRIDCTX_GRID and GRIDCTX_ARCHIVE")
     store = connect()
-    view = store.namespace(unquote(parts.netloc)) if parts.netloc else store
-    return GridctxSessionService(view, **cast(Keeping, keeping))
+    return store.namespace(unquote(parts.netloc)) if parts.netloc else store, options
