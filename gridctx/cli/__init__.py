@@ -14,6 +14,7 @@ from gridctx.cli.errors import CommandError
 from gridctx.cli.mcp_arguments import add_mcp_command
 from gridctx.cli.operator_arguments import add_namespace, add_operator_commands
 from gridctx.cli.output import note
+from gridctx.cli.recalling.arguments import add_recall_commands
 from gridctx.cli.service_arguments import add_service_commands
 from gridctx.errors import GridctxError
 
@@ -82,6 +83,8 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("ids", metavar="ID", nargs="+", help="the contexts' ids (default: all)").required = False
     export.add_argument("--history", action="store_true", help="include every commit")
     add_namespace(export, "the namespace to export, with those inside it")
+    summary = "long-term memory: add, index and search documents and conversations"
+    add_recall_commands(commands.add_parser("recall", help=summary, description=summary))
     add_service_commands(command)
     add_mcp_command(command)
     return parser

@@ -22,18 +22,24 @@ def add_operator_commands(command: Callable[[str, str, str], argparse.ArgumentPa
             parser.add_argument("ids", metavar="ID", nargs="+", help="the contexts' ids").required = ids == "+"
         if name != "doctor":
             add_namespace(parser, "the namespace")
-        parser.add_argument("--json", dest="as_json", action="store_true", help="write JSON, an object to a line")
+        add_json(parser)
         return parser.add_argument
 
     option = add("ls", "reading:ls", "list contexts, last updated first")
     option("--owner", help="only this owner's")
-    option("--limit", metavar="N", type=_limit, default=50, help="how many, or all (default: 50)")
+    option("--limit", metavar="N", type=limit_or_all, default=50, help="how many, or all (default: 50)")
 
     option = add("show", "reading:show", "print a context", "1")
     option("--at", metavar="VERSION", type=_place, help=f"{_VERSION} (default: the newest)")
 
     log = add("log", "diffs:log", "print a context's commits, with what each one changed", "1")
-    log("--limit", metavar="N", type=_limit, default=20, help="the newest N or the first after --since, or all (20)")
+    log(
+        "--limit",
+        metavar="N",
+        type=limit_or_all,
+        default=20,
+        help="the newest N or the first after --since, or all (20)",
+    )
     for option in log, add("watch", "diffs:watch", "print a context's commits as they land", "1"):
         option("--since", metavar="VERSION", type=_place, help=f"begin after {_VERSION}")
         option("--full", action="store_true", help="do not shorten long values")
@@ -62,7 +68,7 @@ def add_operator_commands(command: Callable[[str, str, str], argparse.ArgumentPa
     add("redact", "removing:redact", "mask a text, from a prompt or standard input, in a context and its history", "1")
 
     rm = add("rm", "removing:rm", "delete contexts from every tier", "+")
-    erase = add("erase", "removing:erase", "delete all of an owner's contexts, or all that have been idle")
+    erase = add("erase", "removing:erase", "delete an owner's contexts and documents, or contexts that have been idle")
     erase("--owner", help="this owner's")
     erase("--before", metavar="TIME", type=_past, help="last changed before an ISO 8601 time, or an age such as 90d")
     erase("--all-namespaces", action="store_true", help="in the namespaces inside this one, too")
@@ -75,13 +81,17 @@ def add_namespace(parser: argparse.ArgumentParser, what: str) -> None:
     parser.add_argument("--namespace", metavar="NAME", action="append", default=[], help=f"{what}; repeat it to nest")
 
 
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", dest="as_json", action="store_true", help="write JSON, an object to a line")
+
+
 def _count(text: str) -> int:
     if not re.fullmatch(r"[1-9][0-9]{0,8}", text):
         raise argparse.ArgumentTypeError("expected a whole number from 1 to 999999999")
     return int(text)
 
 
-def _limit(text: str) -> int | None:
+def limit_or_all(text: str) -> int | None:
     return None if text == "all" else _count(text)
 
 
@@ -97,13 +107,16 @@ def _duration(text: str) -> float:
     return seconds
 
 
-def _past(text: str) -> datetime:
+def time_or_age(text: str) -> datetime:
     now = datetime.now(UTC)
     try:
         time = now - timedelta(seconds=age) if (age := read_duration(text)) else datetime.fromisoformat(text)
-        time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise argparse.ArgumentTypeError("expected a time such as 2025-01-31T12:00Z, or an age such as 90d") from None
-    if time > now:
+
+
+def _past(text: str) -> datetime:
+    if (time := time_or_age(text)) > datetime.now(UTC):
         raise argparse.ArgumentTypeError("that is in the future, so it would match every context")
     return time

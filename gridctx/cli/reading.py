@@ -6,7 +6,7 @@ from typing import Any
 
 from gridctx import catalogue
 from gridctx.chain.head import Head
-from gridctx.chain.keys import check_name, describe, make_key, names_within
+from gridctx.chain.keys import check_name, describe, make_key, names_within, split_reserved
 from gridctx.chain.state import State
 from gridctx.chain.tips import show_tip
 from gridctx.cli import looking
@@ -14,6 +14,7 @@ from gridctx.cli.errors import CommandError
 from gridctx.cli.output import counted, moment, namespace_name, note, say, say_json, size, table
 from gridctx.errors import CorruptError
 from gridctx.history import Summary, summarise, to_datetime
+from gridctx.operations.erasing import DOCUMENTS
 from gridctx.turns.reader import Reader
 from gridctx.turns.replica import Replica
 from gridctx.values.json import write_stored
@@ -84,11 +85,13 @@ def _say_table(page: list[Summary]) -> None:
 async def _hint_at_others(replica: Replica, own: str) -> None:
     hints = 0
     async for other in catalogue.namespaces(replica, ""):
-        if other != own:
+        outer, inner = split_reserved(other)
+        if other != own and inner in ([], [DOCUMENTS]):  # the rest of gridctx's own are nobody's contexts
             if (hints := hints + 1) > _MOST_HINTS:
                 note("And there are more namespaces")
                 return
-            note(f"There is also {namespace_name(names_within('', other))}")
+            name = namespace_name(names_within("", outer))
+            note(f"There are documents in {name}: see `gridctx recall ls`" if inner else f"There is also {name}")
 
 
 async def show(id: str, namespace: list[str], at: int | str | None, as_json: bool) -> None:

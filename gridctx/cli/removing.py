@@ -7,6 +7,7 @@ import asyncio
 import getpass
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from datetime import datetime
 from typing import TypeVar
 
@@ -14,7 +15,8 @@ import gridctx
 from gridctx.cli.changing import existing_store, for_each
 from gridctx.cli.errors import CommandError
 from gridctx.cli.output import answer, counted, moment, namespace_name, note
-from gridctx.cli.stores import unopened_tiers
+from gridctx.cli.recalls import named_index
+from gridctx.cli.stores import unopened_tiers, within
 from gridctx.settings import read_settings
 
 T = TypeVar("T")
@@ -30,7 +32,7 @@ def rm(ids: list[str], namespace: list[str], yes: bool, as_json: bool) -> None:
         await for_each(ids, one, "deleted", as_json)
 
     if (count := len(set(ids))) > 1 and not yes:
-        _confirm(f"delete {count} contexts in {namespace_name(namespace)}", is_wide=True)
+        confirm(f"delete {count} contexts in {namespace_name(namespace)}", is_wide=True)
     _run(namespace, delete_all)
 
 
@@ -41,9 +43,12 @@ def erase(
         raise CommandError("erase needs --owner, --before, or both")
     if not yes:
         which = f" of {owner!r}" * (owner is not None) + f" last changed before {moment(before)}" * bool(before)
-        _confirm(f"delete every context{which} in {_scope(namespace, all_namespaces)}", is_wide=owner is None)
+        what = "context" if owner is None else "context and document"
+        confirm(f"delete every {what}{which} in {_scope(namespace, all_namespaces)}", is_wide=owner is None)
     count = _run(namespace, lambda s: s.erase(owner=owner, before=before, namespaces="all" if all_namespaces else None))
     answer(as_json, {"erased": count}, f"{counted(count, 'context')} erased")
+    if count and owner is not None:
+        note("The count includes the owner's documents in long-term memory, if there were any")
     if not all_namespaces:
         note(f"That was {namespace_name(namespace)} alone; --all-namespaces covers those inside it too")
 
@@ -52,8 +57,8 @@ def trim(ids: list[str] | None, namespace: list[str], yes: bool, as_json: bool) 
     if read_settings({}).keep_history is None:
         raise CommandError("trim applies GRIDCTX_KEEP_HISTORY, which is not set")
     if ids is None and not yes:
-        _confirm(f"remove the old commits of every context in {_scope(namespace, True)}", is_wide=True)
-    count = _run(namespace, lambda store: store.trim(ids))
+        confirm(f"remove the old commits of every context in {_scope(namespace, True)}", is_wide=True)
+    count = _run(namespace, lambda store: store.trim(ids), with_index=False)  # which holds no history
     answer(as_json, {"trimmed": count}, f"{counted(count, 'commit')} trimmed")
 
 
@@ -65,12 +70,26 @@ def redact(id: str, namespace: list[str], as_json: bool) -> None:
         raise CommandError(f"{id!r} does not hold that exact text")
 
 
-def _run(namespace: list[str], call: Callable[[gridctx.Store], Awaitable[T]]) -> T:
+def _run(namespace: list[str], call: Callable[[gridctx.Store], Awaitable[T]], *, with_index: bool = True) -> T:
     async def run() -> T:
-        async with existing_store(namespace) as store:
-            return await call(store)
+        async with existing_store([]) as store, AsyncExitStack() as stack:
+            if with_index and named_index(None):
+                await _connect_index(store, stack)
+            return await call(within(store, namespace))
 
     return asyncio.run(run())
+
+
+async def _connect_index(store: gridctx.Store, stack: AsyncExitStack) -> None:
+    """While it is connected, a removal returns once the rows have left it. No trouble of its own may stop a removal."""
+    try:
+        from gridctx.cli.recalling.opening import open_recall, require_index  # which needs an extra
+
+        await require_index(None)
+        await stack.enter_async_context(open_recall(store, [], None))
+    except (CommandError, gridctx.GridctxError, ImportError, OSError) as error:
+        note(f"Warning: going on without the index: {error}")
+        note("An index keeps its copy of what is removed until its next use, though no search will show it")
 
 
 def _scope(namespace: list[str], with_inner: bool) -> str:
@@ -79,7 +98,7 @@ def _scope(namespace: list[str], with_inner: bool) -> str:
     return namespace_name(namespace)
 
 
-def _confirm(deed: str, *, is_wide: bool) -> None:
+def confirm(deed: str, *, is_wide: bool) -> None:
     """Ask on a terminal. Elsewhere, refuse what is wide."""
     deed = f"{deed} of {unopened_tiers()[1].address}"
     if sys.stdin and sys.stdin.isatty():

@@ -86,7 +86,11 @@ def test_on_a_terminal_it_asks(cli, keyboard):
     assert (cli("rm", "old", "other").status, cli("erase", "--owner", "ada").status) == (1, 1)
     assert len(cli.stored()) == 4
     status, out, err = cli("erase", "--owner", "ada")
-    assert (status, out, "every context of 'ada' in the default namespace" in err) == (0, "1 context erased", True)
+    assert (status, out, "every context and document of 'ada' in the default namespace" in err) == (
+        0,
+        "1 context erased",
+        True,
+    )
     assert cli("rm", "old").out == "old: deleted"
     assert sorted(cli.stored()) == ["order", "other"]
 

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 from gridctx.cli.errors import CommandError
 from gridctx.cli.importing.entries import Entry, to_record
-from gridctx.cli.importing.files import Files
+from gridctx.cli.importing.files import Files, check_encoding
 from gridctx.cli.importing.loading import load
 from gridctx.cli.importing.report import ASSUMED_ZONE, Report
 from gridctx.cli.stores import missing_file, open_store
@@ -121,10 +121,7 @@ def _check(options: _Options, kinds: set[str]) -> None:
         raise CommandError("--encoding goes with files")
     if options.max_record < 1:
         raise CommandError("--max-record must be 1 or more")
-    try:
-        "".encode(options.encoding or "utf-8")
-    except LookupError:
-        raise CommandError("--encoding must name an encoding, such as cp1252") from None
+    check_encoding(options.encoding)
 
 
 def _zone(name: str | None) -> tzinfo:

@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from gridctx.cli.errors import CommandError
 from gridctx.cli.importing.entries import Entry
 from gridctx.cli.importing.lists import gather
 from gridctx.cli.importing.scanner import MARK_BAD_BYTES, Scanner
@@ -89,6 +90,13 @@ class Files(NamedTuple):
             for entry in gather(items, scanner.place, self.limit, is_array=is_array, is_bare=self.bare_lists):
                 # Among files that are a context each, an empty array is one with no messages.
                 yield entry._replace(problem=None) if in_folder and entry.data == [] else entry
+
+
+def check_encoding(name: str | None) -> None:
+    try:
+        "".encode(name or "utf-8")
+    except LookupError:
+        raise CommandError("--encoding must name an encoding, such as cp1252") from None
 
 
 def _values(scanner: Scanner) -> Iterator[Entry]:

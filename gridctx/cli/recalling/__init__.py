@@ -1,0 +1,1 @@
+"""`gridctx recall`: the commands of long-term memory."""

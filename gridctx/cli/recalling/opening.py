@@ -1,0 +1,95 @@
+"""The index that a command names: finding it without creating it, and opening it."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, closing
+from functools import reduce
+from pathlib import Path
+
+import gridctx
+from gridctx.backends.addresses import embedded_or_postgres
+from gridctx.cli.changing import existing_store
+from gridctx.cli.errors import CommandError
+from gridctx.cli.output import note
+from gridctx.cli.recalls import connect_recall, named_index, named_model
+from gridctx.cli.stores import require_store
+from gridctx.lazy import extra
+from gridctx.recall import Recall
+from gridctx.recall.index.database import Scope
+from gridctx.settings import read_settings
+
+
+@asynccontextmanager
+async def existing_recall(
+    namespace: Sequence[str], index: str | None, embedder: str | None = "", reranker: str | None = "", **options: bool
+) -> AsyncIterator[Recall]:
+    """It has no model unless it is given one, or None for the environment's."""
+    await require_store()  # first, since to have no store is the likelier cause of having no index
+    await require_index(index)
+    async with existing_store([]) as store, open_recall(store, namespace, index, embedder, reranker, **options) as view:
+        yield view
+
+
+@asynccontextmanager
+async def open_recall(
+    store: gridctx.Store,
+    namespace: Sequence[str],
+    index: str | None,
+    embedder: str | None = "",
+    reranker: str | None = "",
+    **options: bool,
+) -> AsyncIterator[Recall]:
+    """Given the whole store, it refuses the index of another, whichever namespaces that has."""
+    recall = connect_recall(store, index, embedder, reranker, **options)
+    try:
+        yield await reduce(Recall.namespace, namespace, recall)
+    finally:
+        await recall.close()
+
+
+async def require_index(index: str | None) -> None:
+    """Refuse an index that connecting would create, since it would then pass for one that is empty."""
+    address = embedded_or_postgres(named_index(index) or "sqlite:///recall.db", "The index")
+    if isinstance(address, Path):
+        name, exists = str(address), await asyncio.to_thread(_is_in_file, address)
+    else:
+        name, exists = await _look_in_postgres(address)
+    if not exists:
+        raise CommandError(f"there is no index at {name}; check GRIDCTX_INDEX, or make one with `gridctx recall index`")
+
+
+async def note_missing_model(recall: Recall, embedder: str | None, consequence: str) -> None:
+    if not named_model("embedder", embedder) and (model := (await recall.status()).model):
+        note(f"The index has the model {model}, but no --embedder or GRIDCTX_EMBEDDER is given, so {consequence}")
+
+
+def _is_in_file(path: Path) -> bool:
+    if not path.exists():
+        return False
+    try:
+        # Not `mode=ro`, which cannot clear the log away as it closes.
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True)) as database:
+            return bool(database.execute("SELECT 1 FROM sqlite_master WHERE name = 'recall_state'").fetchall())
+    except sqlite3.Error as error:
+        raise CommandError(f"cannot read the index at {path}: {error}") from None
+
+
+async def _look_in_postgres(address: str) -> tuple[str, bool]:
+    """Return its address without the password, and whether it has the tables. `Postgres.open` would make them."""
+    with extra("postgres"):
+        from gridctx.backends.postgres.source import Source
+        from gridctx.recall.index.postgres import Postgres
+    try:
+        source, seconds = Source.of(address), read_settings({}).timeout
+    except ValueError as error:
+        raise CommandError(f"The index is not acceptable: {error}.") from None
+    query = "SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = 'recall_state'"
+    database = Postgres(source, seconds)
+    try:
+        async with asyncio.timeout(seconds):
+            return source.address, bool(await database.read(Scope(), lambda s: s.fetch(query, source.schema)))
+    except TimeoutError:
+        raise CommandError(f"the index at {source.address} did not answer in {seconds:g} s") from None
+    finally:
+        await database.close()
