@@ -3,10 +3,13 @@
 import argparse
 from collections.abc import Callable
 
+from gridctx.cli.recalls import add_index_options
+
 
 def add_service_commands(command: Callable[[str, str, str], argparse.ArgumentParser]) -> None:
     """`command(name, run, summary)` adds one."""
-    add = command("serve", "gridctx.cli.serve:serve", "run the HTTP service and the console").add_argument
+    serve = command("serve", "gridctx.cli.serve:serve", "run the HTTP service and the console")
+    add = serve.add_argument
     add("--host", default="127.0.0.1", help="the address to listen on; any but loopback needs tokens")
     add("--port", type=int, default=8080, help="default: 8080; 0 takes a free one")
     add("--require-tokens", action="store_true", help="never serve without tokens, even on loopback")
@@ -14,6 +17,8 @@ def add_service_commands(command: Callable[[str, str, str], argparse.ArgumentPar
     add("--rate", metavar="N", type=float, help="requests a second for each token (default: 100)")
     add("--max-feeds", dest="feeds", metavar="N", type=int, help="the most open change feeds (default: 256)")
     add("--audit-days", metavar="DAYS", type=float, default=90, help="how long to keep the audit log (default: 90)")
+    add_index_options(serve)
+    add("--follow", action="store_true", help="index every context as it changes")
 
     _token_commands(command("token", "", "create, list and revoke the service's tokens"))
 

@@ -1,39 +1,46 @@
 """What a handler is given: the replica's state, and one request that has been admitted and checked."""
 
 import asyncio
+import math
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urlencode
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry
 
 from gridctx import GridctxError, NotFoundError, Store
 from gridctx.chain.keys import inner_namespace, make_key
-from gridctx.server.audit import AuditLog, Entry
-from gridctx.server.limits import Limits, Rates, Seats
-from gridctx.server.shared import Shared
-from gridctx.server.tokens import Token, Tokens
+from gridctx.metrics import metrics_for
+from gridctx.operations.erasing import DOCUMENTS
+from gridctx.server.audit import Entry
+from gridctx.server.door import Door
+from gridctx.server.limits import Limits, Seats
+from gridctx.server.replies import forbidden
+from gridctx.server.tokens import Token
 from gridctx.turns.replica import absent
+
+if TYPE_CHECKING:
+    from gridctx.recall import Recall  # which needs an extra
 
 NOBODY = Token(name=None, role="reader", namespace=("gridctx.nobody",))
 """A request's token until it is known. It covers nothing."""
 
 
-class Service:
-    """One replica. All that replicas have to agree on is in the store."""
-
+class Service(Door):
     def __init__(
-        self, store: Store, registry: CollectorRegistry | None, limits: Limits, require_tokens: bool, audit_days: float
+        self,
+        store: Store,
+        recall: "Recall | None",
+        registry: CollectorRegistry | None,
+        limits: Limits,
+        require_tokens: bool,
+        audit_days: float,
     ) -> None:
-        self.store, self.registry = store, registry
-        self.tokens = Tokens(store, required=require_tokens)
-        self.audit = AuditLog(store, audit_days)
-        self.health = Shared(store.health)
-        self.rates, self.strangers = Rates(limits.rate), Rates(limits.rate)
-        self.seats = Seats(limits.feeds)
-        self.stopping = asyncio.Event()
+        super().__init__(store, registry, limits, require_tokens, audit_days)
+        self.recall, self.seats, self.stopping = recall, Seats(limits.feeds), asyncio.Event()
 
 
 @dataclass(slots=True)
@@ -42,7 +49,8 @@ class Call:
     request: web.Request
     entry: Entry
     """For the audit log, should it be a change or be refused."""
-    secret: str | None = field(default=None, repr=False)
+    is_about_documents: bool = False
+    """Its id is a document's, and not a context's."""
     token: Token = NOBODY
     given: dict[str, Any] = field(default_factory=dict)
     """The parameters, by name."""
@@ -68,6 +76,10 @@ class Call:
         return owner
 
     @property
+    def ttl(self) -> float | None:
+        return math.inf if self.given.get("ttl") == "never" else self.given.get("ttl")
+
+    @property
     def is_in_scope(self) -> bool:
         return self.token.covers(self.namespace, self.owner)
 
@@ -79,15 +91,45 @@ class Call:
         view = reduce(Store.namespace, self.namespace, self.service.store)
         return view if self.owner is None else view.as_owner(self.owner)
 
+    @property
+    def recall(self) -> "Recall":
+        """Likewise, its only way to long-term memory."""
+        if not self.is_in_scope:
+            raise self.absent()
+        view = self.service.recall
+        assert view  # the gate has seen to it
+        for name in self.namespace:
+            view = view.namespace(name)
+        return view if self.owner is None else view.as_owner(self.owner)
+
+    def new_id(self, field: str) -> str:
+        if field in self.body and self.token.owner is not None:
+            raise forbidden(f"a token for one owner cannot choose {field}, since it would learn which ids others have")
+        return str(self.body.get(field, self.seed))
+
+    def location(self, id: str) -> str:
+        """Where to read what has been created."""
+        is_dots = id in (".", "..")
+        query = urlencode([("id", id)] * is_dots + [("namespace", name) for name in self.given.get("namespace", ())])
+        kind = "documents" if self.is_about_documents else "contexts"
+        return f"/v1/{kind}/{'-' if is_dots else quote(id, safe='')}?{query}".removesuffix("?")
+
     def absent(self) -> NotFoundError:
         """The store's own words, so that nothing tells a context outside the scope from one that does not exist."""
         if "id" not in self.given:
             return NotFoundError("the namespace or the owner does not exist")
+        if self.is_about_documents:
+            return NotFoundError(f"document {self.id!r} does not exist")
         return absent(make_key(reduce(inner_namespace, self.namespace, ""), self.id))
+
+    def note_foreign(self) -> None:
+        metrics_for(self.service.registry).foreign_accesses.inc()
+        self.entry.outcome = "foreign"
 
     async def note_if_foreign(self) -> None:
         """The context looked absent. If that is because it is another owner's, the audit log is to say so."""
         if self.owner is not None and "id" in self.given and self.is_in_scope:
+            names = self.namespace + (DOCUMENTS,) * self.is_about_documents
             with suppress(GridctxError):
-                await reduce(Store.namespace, self.namespace, self.service.store).history(self.id, limit=0)
+                await reduce(Store.namespace, names, self.service.store).history(self.id, limit=0)
                 self.entry.outcome = "foreign"

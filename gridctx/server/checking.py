@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from gridctx import InvalidError
@@ -32,9 +32,9 @@ def check(value: Any, schema: Schema, name: str) -> Any:
     if "type" in schema.get("items", ()):
         return [check(item, schema["items"], f"each {name}") for item in value]
     if schema.get("format") == "date-time":
-        with suppress(ValueError):
+        with suppress(ValueError, OverflowError):  # a zone can take a time beyond the years 1 to 9999
             if _TIME.fullmatch(value.upper()):
-                return datetime.fromisoformat(value.upper())
+                return datetime.fromisoformat(value.upper()).astimezone(UTC)
         raise InvalidError(f"{name} must be {_describe(schema)}")
     return int(value) if schema.get("type") == "integer" else value
 

@@ -11,6 +11,7 @@ from aiohttp import web
 
 from gridctx import Commit
 from gridctx.server.calls import Call
+from gridctx.server.door import secret_of
 from gridctx.server.replies import Refusal, describe_error, encode
 from gridctx.server.tokens import FRESH_FOR, unauthenticated
 from gridctx.web.sse import HEADERS
@@ -52,7 +53,7 @@ async def _events(call: Call, since: int | str) -> AsyncGenerator[bytes]:
     try:
         while call.request.transport:
             await asyncio.wait([coming, stopping], timeout=FRESH_FOR / 2, return_when=asyncio.FIRST_COMPLETED)
-            if (await call.service.tokens.find(call.secret)).revoked_at:
+            if (await call.service.tokens.find(secret_of(call.request))).revoked_at:
                 raise unauthenticated()
             if stopping.done() or (coming.done() and coming.result() is None):
                 raise Refusal(503, "Stopping", "this replica is stopping; connect again with Last-Event-ID")

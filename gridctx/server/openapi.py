@@ -12,9 +12,10 @@ _ERRORS = {
     400: "The request is not acceptable. Nothing was changed.",
     401: "The token is missing, unknown or revoked.",
     403: "The token's role does not allow it; or the service has no tokens, and the request is not local.",
-    404: "The context or the version does not exist, or is outside the token's scope.",
+    404: "The context, the version or the document does not exist, or is outside the token's scope.",
     408: "The body came too slowly.",
-    409: "The id is taken, the lock is held or has been lost, or a request with this key is under way.",
+    409: "The id is taken, the lock is held or has been lost, a request with this key is under way, "
+    "or the service has no index.",
     412: "The context is not at the tip in If-Match.",
     413: "A limit on size or depth would be passed.",
     415: "The body is not of a type that the route takes.",
@@ -73,6 +74,7 @@ def _responses(route: "Route") -> dict[str, Any]:
         responses["304"] = {"description": "The context is at the tip in If-None-Match."}
     errors = [400, 403, 500, 503] + [401, 429] * bool(route.role) + [404, 413] * ("namespace" in names)
     errors += [409, 422] * route.is_change + [408, 415] * bool(route.body) + [412] * ("If-Match" in names)
+    errors += [409] * route.needs_index
     problem = {"application/problem+json": {"schema": PROBLEM}}
     return responses | {str(status): {"description": _ERRORS[status], "content": problem} for status in sorted(errors)}
 

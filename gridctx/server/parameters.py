@@ -38,17 +38,22 @@ LEASE = Parameter(_http.SEGMENT, _SEGMENT, "The segment that taking the lock gav
 WAIT = Parameter("wait", number("number", 0, 30, 5), "The seconds to wait for the lock.")
 SECONDS = Parameter("seconds", number("number", 0.1, LONGEST_LEASE, 30), "The lock runs out this long from now.")
 INNER = Parameter("inner", one_of("true", "false") | {"default": "false"}, "Cover the namespaces inside this one too.")
+_LIFETIME = {"anyOf": [number("number", 1, 100 * 365 * 86400), one_of("never")]}
 
 COMMIT = (
     Parameter("durability", one_of("grid", "archive"), "Answer once this tier has the commit."),
-    Parameter(
-        "ttl",
-        {"anyOf": [number("number", 1, 100 * 365 * 86400), one_of("never")]},
-        "Delete the context this many seconds after its last commit.",
-    ),
+    Parameter("ttl", _LIFETIME, "Delete the context this many seconds after its last commit."),
     Parameter(_http.TRACE, TEXT, "A W3C trace context, whose id the commit records.", "header"),
 )
 TURN = (*COMMIT, IF_MATCH, SEGMENT, WAIT)
+DOCUMENT_TTL = Parameter("ttl", _LIFETIME, "Delete the document this many seconds after its last change.")
+FEW = number("integer", 1, MOST_ITEMS, 10)
+RECENT = (
+    Parameter("since", TIME, "From this time."),
+    Parameter("before", TIME, "Before this time."),
+    Parameter("limit", FEW, "The most documents to give."),
+    Parameter("offset", number("integer", 0, (1 << 31) - 1, 0), "How many to skip."),
+)
 SEARCH = (
     Parameter("since", TIME, "From this time."),
     Parameter("until", TIME, "Before this time."),

@@ -16,6 +16,7 @@ from collections.abc import Awaitable, Callable
 
 from gridctx import GridctxError, LockedError, Options, OutcomeUnknownError
 from gridctx.server.calls import Call
+from gridctx.server.door import secret_of
 from gridctx.server.replies import Refusal
 from gridctx.web import Reply
 from gridctx.web._http import KEY, SEGMENT, TRACE
@@ -71,4 +72,4 @@ async def once(call: Call, attempt: Callable[[], Awaitable[Reply]]) -> Reply:
 def _digest(call: Call, *facts: object) -> str:
     """Keyed by the token's secret, so that tokens never share a record, and none helps to guess a redacted text."""
     message = json.dumps([call.key, *facts], sort_keys=True, default=str).encode()
-    return hmac.digest((call.secret or "").encode(), message, "sha256")[:16].hex()
+    return hmac.digest((secret_of(call.request) or "").encode(), message, "sha256")[:16].hex()

@@ -7,7 +7,7 @@ from functools import cache
 from aiohttp import web
 
 from gridctx.chain.redaction import SHORTEST
-from gridctx.server import feed, reads, status, writes
+from gridctx.server import feed, memory, reads, status, writes
 from gridctx.server import parameters as p
 from gridctx.server import schemas as s
 from gridctx.server.calls import Call
@@ -33,6 +33,7 @@ class Route:
     media_type: str = JSON
     is_final: bool = False
     """It destroys content, so its entry in the audit log has to reach the archive first."""
+    needs_index: bool = False
 
     @property
     def name(self) -> str:
@@ -40,7 +41,11 @@ class Route:
 
     @property
     def is_change(self) -> bool:
-        return self.method != "GET"
+        return self.method != "GET" and self.role != "reader"  # a search is a POST only to keep its text out of the URL
+
+    @property
+    def is_about_documents(self) -> bool:
+        return self.path.startswith(_DOCUMENTS)
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -48,7 +53,7 @@ class Route:
 
     @property
     def body_types(self) -> tuple[str, ...]:
-        return (MERGE_PATCH, JSON) if self.method == "PATCH" else (JSON,)
+        return (MERGE_PATCH, JSON) if self.handler is writes.patch else (JSON,)
 
 
 async def openapi(call: Call) -> Reply:
@@ -65,8 +70,12 @@ def _page(item: s.Schema) -> s.Schema:
 
 
 _ALL, _ONE = "/v1/contexts", "/v1/contexts/{id}"
+_DOCUMENTS, _DOCUMENT = "/v1/documents", "/v1/documents/{id}"
 _VIEW = p.NAMESPACE, p.OWNER
-_COUNT = s.record(count=s.COUNT)
+_COUNT, _ID = s.record(count=s.COUNT), s.record(id=s.TEXT)
+_WORDS = s.TEXT | {"minLength": 1}
+_FACTS = {"metadata": s.METADATA, "time": s.TIME}
+_FILTERS = {"owners": s.array(s.NAME) | {"minItems": 1}, "metadata": s.METADATA, "since": s.TIME, "before": s.TIME}
 
 # fmt: off
 ROUTES = (
@@ -75,7 +84,8 @@ ROUTES = (
     Route("GET", "/openapi.json", None, openapi, "This document", {"type": "object"}),
     Route("GET", "/metrics", "reader", status.metrics, "Prometheus metrics, for a token with no scope",
           s.TEXT, media_type="text/plain"),
-    Route("GET", "/v1/whoami", "reader", status.whoami, "The token's role and scope", s.IDENTITY),
+    Route("GET", "/v1/whoami", "reader", status.whoami, "The token's role and scope, and whether search is on",
+          s.IDENTITY),
     Route("GET", "/v1/health", "reader", status.health, "The state of both tiers", s.HEALTH),
     Route("GET", "/v1/namespaces", "reader", reads.list_namespaces, "The namespaces that have contexts",
           s.record(items=s.array(s.array(s.TEXT)))),
@@ -106,6 +116,22 @@ ROUTES = (
     Route("DELETE", f"{_ONE}/lock", "writer", writes.unlock, "Release the lock", None, (p.LEASE,), status=204),
     Route("DELETE", _ONE, "writer", writes.delete, "Delete a context from every tier",
           None, (p.IF_MATCH,), status=204, is_final=True),
+
+    Route("POST", "/v1/search", "reader", memory.search, "Search messages and documents, the best first",
+          s.record(items=s.array(s.HIT)), _VIEW, s.record(query=_WORDS, optional=_FILTERS | {"limit": p.FEW}),
+          needs_index=True),
+    Route("GET", _DOCUMENTS, "reader", memory.list_documents, "List documents, the latest first",
+          s.record(items=s.array(s.DOCUMENT)), (*_VIEW, *p.RECENT), needs_index=True),
+    Route("GET", _DOCUMENT, "reader", memory.read_document, "Read a document", s.DOCUMENT, needs_index=True),
+    Route("POST", _DOCUMENTS, "writer", memory.add_document, "Store and index a document, or replace that of its id",
+          _ID, (*_VIEW, p.DOCUMENT_TTL), s.record(text=_WORDS, optional={"id": s.NAME} | _FACTS), status=201,
+          needs_index=True),
+    Route("PATCH", _DOCUMENT, "writer", memory.patch_document, "Replace the fields that are given",
+          _ID, (p.DOCUMENT_TTL,), s.record(optional={"text": _WORDS} | _FACTS), needs_index=True),
+    Route("DELETE", _DOCUMENT, "writer", memory.delete_document, "Delete a document from the store and the index",
+          None, status=204, is_final=True, needs_index=True),
+    Route("POST", f"{_ONE}/index", "writer", memory.index, "Index the messages that are new or have changed",
+          _COUNT, (), s.record(optional={"metadata": s.METADATA}), needs_index=True),
 
     Route("POST", f"{_ONE}/redact", "admin", writes.redact, "Mask a text in a context and all its history",
           _COUNT, (), s.record(text=s.TEXT | {"minLength": SHORTEST}), is_final=True),

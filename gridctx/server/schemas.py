@@ -94,7 +94,19 @@ HEALTH = record(
     reads=record(local=COUNT, grid=COUNT, archive=COUNT),
 )
 STATUS = record(status=one_of("ok", "degraded"))
-IDENTITY = record(name=nullable(TEXT), role=one_of(*ROLES), namespace=array(TEXT), owner=nullable(TEXT))
+IDENTITY = record(name=nullable(TEXT), role=one_of(*ROLES), namespace=array(TEXT), owner=nullable(TEXT), search=FLAG)
+METADATA: Schema = {"type": "object", "additionalProperties": {"description": "Plain JSON, with no tags."}}
+DOCUMENT = record(id=TEXT, text=TEXT, metadata=METADATA, owner=nullable(TEXT), time=TIME)
+HIT = record(
+    text=TEXT,
+    score={"type": "number", "description": "From 0 to 1. It orders the hits of one search, and no more."},
+    metadata=METADATA,
+    owner=nullable(TEXT),
+    time=TIME,
+    document_id=nullable(TEXT),
+    context_id=nullable(TEXT),
+    message_index=nullable(COUNT),
+)
 ENTRY = record(
     id=TEXT,
     time=TIME,
@@ -120,6 +132,8 @@ NAMED = {
     "Inspection": INSPECTION,
     "Health": HEALTH,
     "Identity": IDENTITY,
+    "Document": DOCUMENT,
+    "Hit": HIT,
     "AuditEntry": ENTRY,
     "Problem": PROBLEM,
 }

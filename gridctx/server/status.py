@@ -6,11 +6,8 @@ from gridctx import TierHealth
 from gridctx.metrics import metrics_for
 from gridctx.server.audit_search import Search, search_log
 from gridctx.server.calls import Call
-from gridctx.server.replies import Refusal, answer, forbidden
+from gridctx.server.replies import answer
 from gridctx.web import Reply
-from gridctx.web import metrics as page_of_metrics
-
-_HEALTH_FRESH_FOR = 1.0  # anyone can ask, and each answer costs the grid a write
 
 
 async def alive(call: Call) -> Reply:
@@ -18,14 +15,11 @@ async def alive(call: Call) -> Reply:
 
 
 async def ready(call: Call) -> Reply:
-    health = await call.service.health.get(_HEALTH_FRESH_FOR)
-    if not health.ready:
-        raise Refusal(503, "NotReady", "the grid does not answer", retry_after=1)
-    return answer({"status": health.status})
+    return await call.service.ready()
 
 
 async def health(call: Call) -> Reply:
-    found = await call.service.health.get(_HEALTH_FRESH_FOR)
+    found = await call.service.health()
     counters = zip(("local", "grid", "archive"), metrics_for(call.service.registry).reads, strict=True)
     reads = {tier: int(next(iter(counter.collect())).samples[0].value) for tier, counter in counters}
     data = asdict(found) | {"reads": reads}
@@ -35,13 +29,12 @@ async def health(call: Call) -> Reply:
 
 
 async def metrics(call: Call) -> Reply:
-    if call.token.is_scoped:
-        raise forbidden("the metrics are about every namespace and owner, so they need a token with no scope")
-    return page_of_metrics(call.service.registry)
+    return call.service.metrics(call.token)
 
 
 async def whoami(call: Call) -> Reply:
-    return answer({field: getattr(call.token, field) for field in ("name", "role", "namespace", "owner")})
+    token = {field: getattr(call.token, field) for field in ("name", "role", "namespace", "owner")}
+    return answer(token | {"search": call.service.recall is not None})
 
 
 async def audit(call: Call) -> Reply:

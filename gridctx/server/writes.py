@@ -1,17 +1,15 @@
 """The routes that change contexts. Their answers hold no content, so they can be kept for repeats."""
 
-import math
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, Literal
-from urllib.parse import quote, urlencode
 
 from gridctx import ConflictError, Context, InvalidError, Options, Summary, from_json
 from gridctx.chain.tips import parse_place
 from gridctx.server.calls import Call
 from gridctx.server.parsing import entity_tags
-from gridctx.server.replies import Refusal, answer, forbidden
+from gridctx.server.replies import Refusal, answer
 from gridctx.server.schemas import TIP
 from gridctx.values.ops import EMPTY
 from gridctx.web import Reply
@@ -21,7 +19,7 @@ _NO_TIP = "0-0-" + "f" * 24  # no context is at it, and one that is absent still
 
 
 async def create(call: Call) -> Reply:
-    parts, id = _parts(call), _new_id(call, "id")
+    parts, id = _parts(call), call.new_id("id")
     async with call.store.open(id, **_options(call) | {"create": "only"}) as ctx:
         for part, value in parts.items():
             setattr(ctx, part, value)
@@ -29,7 +27,7 @@ async def create(call: Call) -> Reply:
 
 
 async def fork(call: Call) -> Reply:
-    id = _new_id(call, "new_id")
+    id = call.new_id("new_id")
     return _created(call, await call.store.fork(call.id, id, at=call.body.get("at"), **_options(call)))
 
 
@@ -94,10 +92,7 @@ async def erase(call: Call) -> Reply:
 
 def _options(call: Call) -> Options:
     given = call.given
-    options: Options = {
-        "key": f"http-{call.seed}",
-        "ttl": math.inf if given.get("ttl") == "never" else given.get("ttl"),
-    }
+    options: Options = {"key": f"http-{call.seed}", "ttl": call.ttl}
     if call.token.name:
         options["service"] = call.token.name
     if "durability" in given:
@@ -157,12 +152,6 @@ def _merged(target: Any, patch: Any) -> Any:
     return target
 
 
-def _new_id(call: Call, field: str) -> str:
-    if field in call.body and call.token.owner is not None:
-        raise forbidden(f"a token for one owner cannot choose {field}, since it would learn which ids others have")
-    return str(call.body.get(field, call.seed))
-
-
 def _written(call: Call, done: Context | Summary, status: int = 200) -> Reply:
     """A later tip would let the client's next `If-Match` pass over commits that it has not seen."""
     tip = done.committed or done.tip
@@ -172,7 +161,5 @@ def _written(call: Call, done: Context | Summary, status: int = 200) -> Reply:
 
 def _created(call: Call, done: Context | Summary) -> Reply:
     reply = _written(call, done, 201)
-    is_dots = done.id in (".", "..")
-    query = urlencode([("id", done.id)] * is_dots + [("namespace", name) for name in call.given.get("namespace", ())])
-    reply.headers["Location"] = f"/v1/contexts/{'-' if is_dots else quote(done.id, safe='')}?{query}".removesuffix("?")
+    reply.headers["Location"] = call.location(done.id)
     return reply

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 from aiohttp import web
 
+from gridctx import recall
 from gridctx.server import make_app
 from tests.world import EPOCH, NEVER, World
 
@@ -16,7 +17,7 @@ _FAILED_REQUEST = re.compile(r"Failed to load resource: (?:the server responded 
 class Site:
     def __init__(self, world, page):
         self.world, self.page = world, page
-        self.store = self.url = self._runner = None
+        self.store = self.recall = self.url = self._runner = None
         self.requests, self.logged = [], []
         self.expected_failures = set()
         """Chromium logs each failed request. These statuses are no complaint; "net" is a broken connection."""
@@ -43,6 +44,8 @@ class Site:
             for event, listener in listeners.items():
                 page.remove_listener(event, listener)
             await site.stop()
+            if site.recall:
+                await site.recall.close()
             await site.world.close()
 
     async def service(self, name, **settings):
@@ -52,13 +55,21 @@ class Site:
 
     async def start(self):
         """Listen on a free port, or again on the same one."""
-        self._runner = web.AppRunner(make_app(self.store, registry=self.store.registry), shutdown_timeout=0.1)
+        app = make_app(self.store, self.recall, registry=self.store.registry)
+        self._runner = web.AppRunner(app, shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", int(self.url.rpartition(":")[2]) if self.url else 0).start()
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
 
     async def stop(self):
         await self._runner.cleanup()
+
+    async def connect_index(self, folder):
+        """Start again with long-term memory, and return it."""
+        await self.stop()
+        self.recall = await recall.connect(self.store, f"sqlite:///{folder}/recall.db", registry=self.store.registry)
+        await self.start()
+        return self.recall
 
     async def open(self, **place):
         await self.page.goto(f"{self.url}/console/#{urlencode(place, doseq=True)}")

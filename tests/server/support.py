@@ -33,6 +33,10 @@ class Client:
     def url(self):
         return f"http://127.0.0.1:{self.runner.addresses[0][1]}"
 
+    @property
+    def recall(self):
+        return self.runner.app[SERVICE].recall
+
     def using(self, secret):
         return replace(self, secret=secret)
 

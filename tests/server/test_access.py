@@ -1,12 +1,16 @@
 """Every route against every role and scope. The routes come from the table, and what to expect is written here."""
 
+from functools import reduce
 from itertools import product
 from typing import NamedTuple
 
 import pytest
 
+from gridctx import Store
+from gridctx.recall import Recall
 from gridctx.server import create_token, list_tokens, revoke_token
 from gridctx.server.routes import ROUTES
+from gridctx.server.tokens import is_reserved
 
 
 class Case(NamedTuple):
@@ -42,6 +46,13 @@ EXPECTED = {
     "PUT /v1/contexts/{id}/lock": Case("writer", 200, 404),
     "DELETE /v1/contexts/{id}/lock": Case("writer", 204, 404),
     "DELETE /v1/contexts/{id}": Case("writer", 204, 404),
+    "POST /v1/search": Case("reader", 200, {"items": []}, {"query": "confidential"}),
+    "GET /v1/documents": Case("reader", 200, {"items": []}),
+    "GET /v1/documents/{id}": Case("reader", 200, 404),
+    "POST /v1/documents": Case("writer", 201, 404, {"text": "new"}),
+    "PATCH /v1/documents/{id}": Case("writer", 200, 404, {"text": "changed"}),
+    "DELETE /v1/documents/{id}": Case("writer", 204, 404),
+    "POST /v1/contexts/{id}/index": Case("writer", 200, 404, {"metadata": {"changed": True}}),
     "POST /v1/contexts/{id}/redact": Case("admin", 200, 404, {"text": "confidential"}),
     "POST /v1/erase": Case("admin", 200, {"count": 0}, {"before": "2999-01-01T00:00:00Z"}),
     "GET /v1/audit": Case("admin", 200, NOTHING),
@@ -70,18 +81,27 @@ routes_with_a_scope = pytest.mark.parametrize(
 )
 
 
-class Target:
-    """A context, and a request of one route that is about it."""
+@pytest.fixture
+async def http(start, request):
+    route = request.getfixturevalue("route") if "route" in request.fixturenames else None
+    return await start(index=route and route.needs_index)
 
-    def __init__(self, store, route, namespace=("acme", "eu")):
+
+class Target:
+    """A context, and a request of one route that is about it. With an index, a document has the same id."""
+
+    def __init__(self, http, route, namespace=("acme", "eu")):
         self.route, self.case, self.namespace = route, EXPECTED[f"{route.method} {route.path}"], namespace
-        for name in namespace:
-            store = store.namespace(name)
-        self.view, self.headers = store.as_owner("ada"), {}
+        self.view, self.headers = reduce(Store.namespace, namespace, http.store).as_owner("ada"), {}
+        self.recall = None
+        if http.recall and not is_reserved(namespace):
+            self.recall = reduce(Recall.namespace, namespace, http.recall).as_owner("ada")
 
     async def reset(self):
         await self.view.delete("chat")
         await self.view.append("chat", "confidential", durability="archive")
+        if self.recall:
+            await self.recall.add("confidential", id="chat")
         if self.route.name in ("renew", "unlock"):
             self.headers = {"X-Context-Segment": (await self.view.lock("chat", 60)).segment}
 
@@ -97,7 +117,8 @@ class Target:
 
     async def facts(self):
         found = await self.view.inspect("chat")
-        return found.summary, found.locked_until, found.redactions, [s.id async for s in self.view.list()]
+        hits = self.recall and await self.recall.search("confidential new changed")
+        return found.summary, found.locked_until, found.redactions, hits, [s.id async for s in self.view.list()]
 
     def assert_looks_absent(self, answer):
         if self.case.outside == 404:
@@ -113,7 +134,7 @@ def test_every_route_has_an_expectation():
 
 @every_route
 async def test_each_role_within_its_scope(http, route):
-    target = Target(http.store, route)
+    target = Target(http, route)
     await target.reset()
     for role, (number, scope) in product(MAY, enumerate(INSIDE)):
         answer = await target.ask(await http.as_new(f"{role}{number}", role, **scope))
@@ -125,7 +146,7 @@ async def test_each_role_within_its_scope(http, route):
 
 @routes_with_a_scope
 async def test_each_role_outside_its_scope(http, route):
-    target, root = Target(http.store, route), await http.as_new("root", "admin")
+    target, root = Target(http, route), await http.as_new("root", "admin")
     await root.say("for the audit log to hide", query="?namespace=acme&namespace=eu&owner=ada")
     await target.reset()
     before, refusals = await target.facts(), []
@@ -151,7 +172,7 @@ async def test_each_role_outside_its_scope(http, route):
 @routes_with_a_scope
 @pytest.mark.parametrize("namespace", [["gridctx.access"], ["acme", "gridctx.repeats"]], ids=["root", "nested"])
 async def test_no_admin_reaches_gridctxs_own_namespaces(http, route, namespace):
-    target = Target(http.store, route, namespace)
+    target = Target(http, route, namespace)
     await target.reset()
     before = await target.facts()
     target.assert_looks_absent(await target.ask(http))
@@ -162,7 +183,7 @@ async def test_no_admin_reaches_gridctxs_own_namespaces(http, route, namespace):
 
 @every_route
 async def test_without_a_valid_token(http, route):
-    target = Target(http.store, route)
+    target = Target(http, route)
     await target.reset()
     before = await target.facts()
     revoked = await create_token(http.store, "old", "admin")
@@ -192,7 +213,8 @@ async def test_a_token_works_in_its_own_scope_unless_it_names_another(http):
     id = (await ada("POST", "/v1/contexts")).data["id"]
     await http.settle()
     assert (await http.store.namespace("acme").get(id)).owner == "ada"
-    assert await ada.get("/v1/whoami") == {"name": "ada", "role": "admin", "namespace": ["acme"], "owner": "ada"}
+    me = {"name": "ada", "role": "admin", "namespace": ["acme"], "owner": "ada", "search": False}
+    assert await ada.get("/v1/whoami") == me
     assert await ada.get("/v1/namespaces") == {"items": [["acme"]]}
     assert [item["id"] for item in (await ada.get("/v1/contexts"))["items"]] == [id]
     assert (await ada("POST", "/v1/erase?inner=true", {"before": "2999-01-01T00:00:00Z"})).data == {"count": 1}

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
@@ -50,6 +51,9 @@ def test_tokens_and_their_audit_log(cli):
         ("audit --outcome good", "one of done"),
         ("audit --limit 0", "1 or more"),
         ("serve --port 70000", "0 to 65535"),
+        ("serve --follow", "--follow needs an index"),
+        ("serve --embedder english", "--embedder needs an index"),
+        ("serve --index recall.db", "sqlite:///"),
         ("serve --rate 0", "over 0"),
         ("serve --audit-days nan", "over 0"),
     ]:
@@ -69,9 +73,8 @@ def test_it_does_not_listen_beyond_loopback_without_tokens(cli, monkeypatch, opt
 def test_the_recipes_of_the_manual(cli, tmp_path):
     secret = cli("token", "create", "support-bot", "--role", "admin").out
     environment = os.environ | {"PYTHONPATH": str(ROOT), "TOKEN": secret, "PYTHON": sys.executable, "MAIN": MAIN}
-    server = subprocess.Popen(
-        [sys.executable, "-c", MAIN, "serve", "--port", "0"], env=environment, stderr=subprocess.PIPE, text=True
-    )
+    serve = [sys.executable, "-c", MAIN, "serve", "--port", "0", "--index", "sqlite:///recall.db", "--follow"]
+    server = subprocess.Popen(serve, env=environment, stderr=subprocess.PIPE, text=True)
     shell, tools = None, [str(find_program(name).parent) for name in ("curl", "jq")]
     try:
         url = re.fullmatch(r"Serving on (http://127.0.0.1:(\d+))\n", server.stderr.readline())
@@ -96,12 +99,26 @@ def test_the_recipes_of_the_manual(cli, tmp_path):
         for process in filter(None, (server, shell)):
             process.kill()
             process.communicate()
-    assert '{"name":"acme-bot","role":"writer","namespace":["acme"],"owner":null}' in output
+    assert '{"name":"acme-bot","role":"writer","namespace":["acme"],"owner":null,"search":true}' in output
     assert '{"items":[{"role":"user","content":"I want a refund"}]}' in output
+    assert '"document_id":"refund-policy"' in output
     stored = cli.stored("chat-42", "what-if")
     assert stored["chat-42"]["slots"] == {"order": {"id": "A17"}, "step": "confirm"}
     assert (stored["what-if"]["slots"], stored["what-if"]["owner"]) == ({"order": {"id": "A17"}}, "ada")
-    assert cli("audit", "--token", "support-bot", "--outcome", "done", "--json").out.count("\n") + 1 == 7
+    assert cli("audit", "--token", "support-bot", "--outcome", "done", "--json").out.count("\n") + 1 == 9
+
+
+def test_it_serves_without_the_extra_of_long_term_memory(cli):
+    serve = [sys.executable, "-c", f"import sys; sys.modules['numpy'] = None; {MAIN}", "serve", "--port", "0"]
+    options = {"env": os.environ | {"PYTHONPATH": str(ROOT)}, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(serve, **options) as server:
+        try:
+            with urlopen(server.stderr.readline().split()[-1] + "/v1/whoami") as answer:
+                assert json.load(answer)["search"] is False
+        finally:
+            server.terminate()
+    refused = subprocess.run([*serve, "--index", "sqlite:///recall.db"], **options)
+    assert (refused.returncode, "gridctx[recall]" in refused.stderr) == (1, True)
 
 
 def test_the_manual_has_every_route_and_outcome():

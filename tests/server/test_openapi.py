@@ -12,6 +12,7 @@ from schemathesis import GenerationMode
 from schemathesis.specs.openapi import checks
 
 from gridctx.server.routes import ROUTES
+from tests.recall.support import Toy
 from tests.server.support import CHAT
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))
@@ -24,6 +25,7 @@ CHECKS = [
     checks.negative_data_rejection,
 ]
 BODIES = {"append": {"messages": [1]}, "revert": {"to": 1}, "redact": {"text": "a secret"}, "erase": {"owner": "ada"}}
+BODIES |= {"search": {"query": "secret"}, "add_document": {"text": "more"}, "patch_document": {"text": "another"}}
 
 
 def fuzz(operation, mode, headers):
@@ -46,8 +48,8 @@ def fuzz(operation, mode, headers):
     run()
 
 
-async def test_the_service_keeps_to_its_document(http):
-    http = await http.as_new("root", "admin")
+async def test_the_service_keeps_to_its_document(start):
+    http = await (await start(index=True, embedder=Toy())).as_new("root", "admin")
     schema = schemathesis.openapi.from_dict(await http.get("/openapi.json"))
     schema.config.update(base_url=http.url)
     schema.config.generation.update(with_security_parameters=False)
@@ -58,6 +60,9 @@ async def test_the_service_keeps_to_its_document(http):
         operation, headers = schema[route.path][route.method], {"Authorization": f"Bearer {http.secret}"}
         await http("DELETE", CHAT)
         await http.say({"role": "user", "content": "a secret", "cost": {"!decimal": "1.5"}})
+        if route.needs_index:
+            await http.recall.add("a secret", id="chat", metadata={"tags": ["a"]})
+            await http.recall.index("chat")
         await http.settle()
 
         # First a request that succeeds, so that each route's own answer is checked whatever is generated.

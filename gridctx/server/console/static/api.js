@@ -21,13 +21,15 @@ export class ApiError extends Error {
   }
 }
 
-/** Return the response to a GET, or throw an ApiError. */
-export async function request(path, query, signal, headers = {}) {
-  if (token.get()) headers = { ...headers, Authorization: `Bearer ${token.get()}` };
+/** Return the response to a GET, or to a POST of `data`; or throw an ApiError. */
+async function request(path, query, signal, data = null) {
+  const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
+  if (data) headers["Content-Type"] = "application/json";
+  const content = data && { method: "POST", body: JSON.stringify(data) };
   let response;
   try {
     // With no-store, conversations stay out of the browser's cache on disk.
-    response = await fetch(`../v1/${path}?${toQuery(query)}`, { headers, signal, cache: "no-store" });
+    response = await fetch(`../v1/${path}?${toQuery(query)}`, { ...content, headers, signal, cache: "no-store" });
   } catch {
     signal?.throwIfAborted();
     throw new ApiError(0, "The server cannot be reached.");
@@ -40,11 +42,20 @@ export async function request(path, query, signal, headers = {}) {
 
 export const get = async (path, query = {}, signal = null) => (await request(path, query, signal)).json();
 
+/** The text goes in the body, since proxies log URLs. */
+export const findHits = async ({ namespace, owner, search }, limit, signal) =>
+  (await (await request("search", { namespace, owner }, signal, { query: search, limit })).json()).items;
+
+export const readDocument = (which, signal) => get(...address("documents", which), signal);
+
+function address(kind, { namespace, id }) {
+  const isDots = id === "." || id === ".."; // which a browser takes for steps in a path
+  return isDots ? [`${kind}/-`, { namespace, id }] : [`${kind}/${encodeURIComponent(id)}`, { namespace }];
+}
+
 /** The routes of one context, until `signal` aborts. */
 export function contextApi({ namespace, id }, signal) {
-  const isDots = id === "." || id === ".."; // which a browser takes for steps in a path
-  const path = `contexts/${isDots ? "-" : encodeURIComponent(id)}`;
-  const which = isDots ? { namespace, id } : { namespace };
+  const [path, which] = address("contexts", { namespace, id });
   return {
     inspect: () => get(`${path}/inspection`, which, signal),
     at: (version) => get(path, { ...which, at: version }, signal),

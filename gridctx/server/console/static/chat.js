@@ -6,11 +6,13 @@ import { showMessage } from "./messages.js";
 
 const PAGE = 60;
 const NEAR_END = 60; // pixels
+const MARGIN = 16;
 
 export class Chat {
   #pane;
   #messages = [];
   #added = 0;
+  #marked = null;
   #start = null; // of the page; null keeps to the newest
   #drawn = new Map(); // index -> {json, node}, so that what the reader has unfolded outlives a new version
 
@@ -29,9 +31,23 @@ export class Chat {
     this.#draw(stays ? pane.scrollTop : null);
   }
 
+  /** Mark the message at `index`, or none if that is null, and bring it into view. */
+  mark(index) {
+    this.#marked = index;
+    const first = this.#first();
+    const isOnAnotherPage = index !== null && index < this.#messages.length && (index < first || index >= first + PAGE);
+    if (isOnAnotherPage) this.#begin(index - PAGE / 2);
+    const pane = this.#pane;
+    this.#draw(pane.scrollTop);
+    const box = this.#drawn.get(index)?.node.getBoundingClientRect();
+    if (!box) return;
+    const above = Math.max((pane.clientHeight - box.height) / 2, MARGIN);
+    pane.scrollTop += box.top - pane.getBoundingClientRect().top - above;
+  }
+
   forget() {
     this.#messages = [];
-    this.#start = null;
+    this.#start = this.#marked = null;
     this.#drawn.clear();
     fill(this.#pane);
   }
@@ -40,8 +56,12 @@ export class Chat {
     return this.#start ?? Math.max(this.#messages.length - PAGE, 0);
   }
 
-  #turnTo(start, scrollTop) {
+  #begin(start) {
     this.#start = start + PAGE >= this.#messages.length ? null : Math.max(start, 0);
+  }
+
+  #turnTo(start, scrollTop) {
+    this.#begin(start);
     this.#draw(scrollTop);
     this.#pane.focus({ preventScroll: true }); // the button that had it is gone
   }
@@ -56,6 +76,7 @@ export class Chat {
       const old = this.#drawn.get(index);
       const node = old?.json === json ? old.node : showMessage(message, index);
       node.classList.toggle("added", index >= total - this.#added);
+      node.ariaCurrent = index === this.#marked ? "true" : null;
       return [index, { json, node }];
     });
     this.#drawn = new Map(page);

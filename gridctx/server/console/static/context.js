@@ -7,7 +7,8 @@ import { el, fill, notice, problem, refill } from "./dom.js";
 import { number } from "./format.js";
 import { History } from "./history.js";
 import { isReadable, showAbout, showAbsence, showFindings, showStatus, showStorage } from "./inspection.js";
-import { NO_CONTEXT, TABS, currentPlace, linkTo } from "./place.js";
+import { TABS, currentPlace, linkTo } from "./place.js";
+import { pointBack } from "./search.js";
 import { Stepper } from "./stepper.js";
 import { coalesced, sleep } from "./tasks.js";
 import { Tracker } from "./tracker.js";
@@ -28,6 +29,7 @@ export function openContext(main, { namespace, id }, signal) {
   let shown = null; // from readVersion
   let inChat = null;
   let inHistory = null;
+  let marked = null;
 
   async function tryToUpdate() {
     if (signal.aborted) return;
@@ -44,7 +46,7 @@ export function openContext(main, { namespace, id }, signal) {
   }
 
   async function bringInLine() {
-    part(".back").href = linkTo(NO_CONTEXT);
+    pointBack(part(".back"));
     if (tracker.isStale && (await tracker.inspect())) forget();
     const { inspection, head } = tracker;
     const exists = isReadable(inspection);
@@ -59,10 +61,12 @@ export function openContext(main, { namespace, id }, signal) {
     showStepper();
     const { version } = stepper;
     const isMissing = place.version !== null && place.version !== version;
+    const isCut = place.version === null && place.message !== null && place.message >= inspection.summary.message_count;
     refill(
       part(".findings"),
       showFindings(inspection),
       isMissing && notice("warn", `It has no version ${number(place.version)}. This is version ${number(version)}.`),
+      isCut && notice("warn", `It has no message #${number(place.message)} now. An earlier version may have it.`),
     );
     showTabs(tab);
     refill(part(".storage"), showStorage(inspection));
@@ -77,6 +81,7 @@ export function openContext(main, { namespace, id }, signal) {
       inChat = shown;
       chat.show(shown.context.messages, shown.commit ? appended(shown.commit).length : 0, place.version === null);
     }
+    if (tab === "chat" && marked !== place.message) chat.mark((marked = place.message));
     const listing = `${linkTo({ version })} of ${head.version}`;
     if (tab === "history" && inHistory !== listing) {
       await history.show(version, inspection.oldest_version, head.version);
@@ -87,7 +92,7 @@ export function openContext(main, { namespace, id }, signal) {
 
   /** Take what has been redacted or deleted off the page at once, hidden panes included. */
   function forget() {
-    shown = inChat = inHistory = null;
+    shown = inChat = inHistory = marked = null;
     chat.forget();
     history.forget();
     for (const selector of [".findings", ".storage", "aside"]) fill(part(selector));

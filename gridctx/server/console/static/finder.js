@@ -1,4 +1,4 @@
-// Finding a context: by namespace, by owner, or by its exact id.
+// Finding a context: by namespace, by owner, by its exact id, or by what was said in it.
 
 import { get } from "./api.js";
 import { button, el, empty, fill, problem, refill } from "./dom.js";
@@ -9,14 +9,13 @@ import { coalesced } from "./tasks.js";
 const PAGE = 25;
 
 /** Run the finder, for the holder of a token, until `signal` aborts. */
-export function openFinder(me, signal) {
-  const [form, select, owner, exactId, results] = ["find", "namespace", "owner", "exact-id", "results"].map((id) =>
-    document.getElementById(id),
-  );
+export function openFinder(me, onFind, signal) {
+  const ids = ["find", "namespace", "owner", "exact-id", "query", "results"];
+  const [form, select, owner, exactId, query, results] = ids.map((id) => document.getElementById(id));
   const update = coalesced(load);
   let namespaces = null;
   let listed = null; // {key, items, next}
-  let filled = null;
+  const filled = new Map();
 
   function placeOfList() {
     const { namespace, owner, after } = currentPlace();
@@ -32,7 +31,13 @@ export function openFinder(me, signal) {
       [...options].map(([value, name]) => el("option", { value }, name)),
     );
     select.value = JSON.stringify(place.namespace);
-    if (filled !== place.owner) owner.value = (filled = place.owner) ?? ""; // or it would undo what is being typed
+    follow(owner, place.owner);
+    follow(query, me.search ? currentPlace().search : null);
+  }
+
+  function follow(input, value) {
+    if (filled.get(input) !== value) input.value = value ?? ""; // or it would undo what is being typed
+    filled.set(input, value);
   }
 
   async function load() {
@@ -60,27 +65,33 @@ export function openFinder(me, signal) {
     update();
   }
 
-  function search(id) {
+  function find(id) {
     location.hash = linkTo({
       ...NO_CONTEXT,
       namespace: JSON.parse(select.value),
       owner: owner.value || null,
       after: null,
+      search: query.value.trim() || null,
       id,
     });
     reload();
+    onFind();
   }
 
   form.reset();
   owner.disabled = me.owner !== null;
-  select.onchange = () => search(null);
+  query.hidden = form.querySelector("[for=query]").hidden = !me.search;
+  select.onchange = () => find(null);
   form.onsubmit = (event) => {
     event.preventDefault();
-    search(exactId.value || null);
+    find(exactId.value || null);
     exactId.value = "";
   };
   addEventListener("hashchange", () => (fillForm(), update()), { signal });
-  signal.addEventListener("abort", () => [select, results].forEach((node) => fill(node)));
+  signal.addEventListener("abort", () => {
+    form.reset();
+    for (const node of [select, results]) fill(node);
+  });
   fillForm();
   update();
 }

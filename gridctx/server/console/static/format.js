@@ -17,6 +17,10 @@ export const clip = (text, length = 80) => (text.length > length ? `${text.slice
 
 export const namespaceName = (names) => (names.length ? names.join(" / ") : "(root)");
 
+export const inNamespace = (names) => el("span", "Namespace ", el("b", namespaceName(names)));
+
+export const ownedBy = (owner) => (owner === null ? el("span", "No owner") : el("span", "Owner ", el("b", owner)));
+
 export function bytes(size) {
   if (size < 1024) return `${size} B`;
   return size < 1024 ** 2 ? `${(size / 1024).toFixed(1)} KiB` : `${(size / 1024 ** 2).toFixed(1)} MiB`;

@@ -1,7 +1,7 @@
 // What the server's inspection says of a context: why it is absent, what has happened to it, and where it is stored.
 
 import { badge, button, card, el, empty, facts, notice } from "./dom.js";
-import { ago, bytes, count, namespaceName, number, time } from "./format.js";
+import { ago, bytes, count, inNamespace, number, ownedBy, time } from "./format.js";
 import { linkTo } from "./place.js";
 
 const TONES = { active: "good", archived: "info", expired: "warn", deleted: "bad", unknown: "plain" };
@@ -15,8 +15,8 @@ export const showStatus = ({ status, damage }) => (damage ? badge("damaged", "ba
 
 export function showAbout({ summary, lock_holder }, namespace) {
   return [
-    el("span", "Namespace ", el("b", namespaceName(namespace))),
-    summary && (summary.owner === null ? el("span", "No owner") : el("span", "Owner ", el("b", summary.owner))),
+    inNamespace(namespace),
+    summary && ownedBy(summary.owner),
     summary && el("span", "Updated ", ago(summary.updated_at)),
     summary?.expires_at ? el("span", "Expires ", time(summary.expires_at)) : null,
     lock_holder && el("span", "Locked by ", el("b", lock_holder)),

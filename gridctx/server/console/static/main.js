@@ -2,11 +2,14 @@
 
 import { get, session, token } from "./api.js";
 import { openContext } from "./context.js";
+import { openDocument } from "./document.js";
 import { fill, problem } from "./dom.js";
 import { openFinder } from "./finder.js";
 import { watchHealth } from "./health.js";
 import { NO_CONTEXT, currentPlace, linkTo } from "./place.js";
+import { openSearch } from "./search.js";
 
+const PAGES = { context: openContext, document: openDocument, search: openSearch };
 const byId = (id) => document.getElementById(id);
 let visit = new AbortController(); // everything that runs on behalf of one token
 
@@ -29,18 +32,33 @@ function enter(me) {
   const home = watchHealth(byId("health-badge"), signal);
   let page = null; // {key, controller}
 
-  function route() {
+  /** Return the kind of page that the URL names, and what it is to show. */
+  function choose() {
     const place = currentPlace();
-    const { id } = place;
     const namespace = place.namespace.length ? place.namespace : me.namespace;
-    byId("brand").href = byId("health-badge").href = linkTo(NO_CONTEXT);
-    const key = JSON.stringify([namespace, id]);
+    if (place.id !== null) return ["context", { namespace, id: place.id }];
+    if (place.document !== null) return ["document", { namespace, id: place.document }];
+    if (place.search !== null) return ["search", { namespace, owner: me.owner ?? place.owner, search: place.search }];
+    return ["home"];
+  }
+
+  function route() {
+    const [kind, what] = choose();
+    byId("brand").href = byId("health-badge").href = linkTo({ ...NO_CONTEXT, search: null });
+    const key = JSON.stringify([kind, what]);
     if (page?.key === key) return;
     page?.controller.abort();
     page = { key, controller: new AbortController() };
-    byId("app").classList.toggle("reading", id !== null);
-    if (id === null) fill(byId("main"), home);
-    else openContext(byId("main"), { namespace, id }, AbortSignal.any([signal, page.controller.signal]));
+    byId("app").className = `on-${kind}`;
+    byId("main").scrollTop = 0;
+    if (kind === "home") fill(byId("main"), home);
+    else PAGES[kind](byId("main"), what, AbortSignal.any([signal, page.controller.signal]));
+  }
+
+  /** Find with the same words searches again, though the URL stays as it is. */
+  function onFind() {
+    if (choose()[0] === "search") page.key = null;
+    route();
   }
 
   // Without its namespace, a link would mean another context to someone whose token has another scope.
@@ -48,7 +66,7 @@ function enter(me) {
     history.replaceState(null, "", linkTo({ namespace: me.namespace }));
   }
   addEventListener("hashchange", route, { signal });
-  openFinder(me, signal);
+  openFinder(me, onFind, signal);
   route();
 }
 

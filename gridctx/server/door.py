@@ -1,0 +1,113 @@
+"""What the service and the MCP server both do before a request's own work: who is let in, and how often."""
+
+from collections.abc import Callable
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+from prometheus_client import CollectorRegistry
+
+from gridctx import Health, InvalidError, Store
+from gridctx.server.audit import AuditLog, Entry
+from gridctx.server.limits import Limits, Rates
+from gridctx.server.local import why_not_local
+from gridctx.server.replies import Refusal, answer, describe_error, forbidden
+from gridctx.server.shared import Shared
+from gridctx.server.tokens import Token, Tokens, unauthenticated
+from gridctx.web import Reply, metrics
+
+_HEALTH_FRESH_FOR = 1.0  # anyone can ask, and each answer costs the grid a write
+
+
+class Door:
+    """Of one replica. All that replicas have to agree on is in the store."""
+
+    def __init__(
+        self, store: Store, registry: CollectorRegistry | None, limits: Limits, require_tokens: bool, audit_days: float
+    ) -> None:
+        if store.owner is not None:
+            raise InvalidError("the service needs the whole store, not a view for one owner")
+        if not 0 < audit_days <= 36500:
+            raise InvalidError("the audit log must be kept for over 0 days, and 36500 at most")
+        self.store, self.registry, self.limits = store, registry, limits
+        self.tokens, self.audit = Tokens(store, required=require_tokens), AuditLog(store, audit_days)
+        self._health = Shared(store.health)
+        self._rates, self._strangers = Rates(limits.rate), Rates(limits.rate)
+
+    def application(self, no_route: str) -> web.Application:
+        """Return one with no routes yet. `no_route` is what it tells a request for any other."""
+        app = web.Application(
+            client_max_size=self.limits.body,
+            middlewares=[self._guard(no_route)],
+            handler_args={"auto_decompress": False},
+        )
+        app.on_response_prepare.append(_add_headers)
+        app.on_cleanup.append(lambda _: self.audit.close())
+        return app
+
+    async def admit(self, request: web.Request, note: Callable[[Token], object], *, in_outages: bool = False) -> Token:
+        """`note` gets the token as soon as it is known, even if it is then refused.
+
+        With `in_outages`, a token that was last seen valid will do while the store cannot be asked.
+        """
+        try:
+            token = await (self.tokens.find_or_recall if in_outages else self.tokens.find)(secret_of(request))
+            note(token)
+            if token.revoked_at:
+                raise unauthenticated()
+        except Refusal:
+            self._strangers.admit(request.remote)
+            raise
+        self._rates.admit(token.name)
+        return token
+
+    async def health(self) -> Health:
+        return await self._health.get(_HEALTH_FRESH_FOR)
+
+    async def ready(self) -> Reply:
+        if not (health := await self.health()).ready:
+            raise Refusal(503, "NotReady", "the grid does not answer", retry_after=1)
+        return answer({"status": health.status})
+
+    def metrics(self, token: Token) -> Reply:
+        if token.is_scoped:
+            raise forbidden("the metrics are about every namespace and owner, so they need a token with no scope")
+        return metrics(self.registry)
+
+    def _guard(self, no_route: str) -> Middleware:
+        @web.middleware
+        async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+            """Keep a server that has no tokens to this machine, and put the router's errors as problems."""
+            try:
+                if (reason := why_not_local(request)) and await self.tokens.is_open():
+                    self.audit.refuse(Entry(action="connect", address=request.remote, outcome="unauthenticated"))
+                    detail = f"the service has no tokens, so it takes only local requests; {reason}"
+                    raise Refusal(403, "Forbidden", detail)
+                return await handler(request)
+            except web.HTTPClientError as error:
+                reply = Refusal(error.status, error.reason.replace(" ", ""), no_route).reply
+                reply.headers.update({"Allow": error.headers["Allow"]} if "Allow" in error.headers else {})
+                return respond(reply)
+            except web.HTTPRedirection:
+                raise
+            except Exception as error:
+                return respond(describe_error(error))
+
+        return guard
+
+
+def secret_of(request: web.Request) -> str | None:
+    match [value.split() for value in request.headers.getall("Authorization", [])]:
+        case []:
+            return None
+        case [[scheme, secret]] if scheme.lower() == "bearer":
+            return secret
+    raise unauthenticated("Authorization must be `Bearer TOKEN`")
+
+
+def respond(reply: Reply) -> web.Response:
+    return web.Response(body=reply.body or None, status=reply.status, headers=reply.headers)
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.setdefault("Cache-Control", "no-store")
+    response.headers.setdefault("X-Content-Type-Options", "nosniff")

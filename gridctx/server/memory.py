@@ -1,0 +1,62 @@
+"""The routes of long-term memory. A change answers with no content, so that its answer can be kept for repeats."""
+
+from typing import Any
+
+from gridctx import ConflictError, NotFoundError
+from gridctx.server.calls import Call
+from gridctx.server.replies import answer
+from gridctx.web import Reply
+
+
+async def search(call: Call) -> Reply:
+    if not call.is_in_scope:
+        return answer({"items": []})
+    owners = call.body.get("owners")
+    if call.owner is not None and set(owners or ()) - {call.owner}:
+        call.note_foreign()  # the view finds nothing of theirs
+    filters = _only(call.body, "metadata", "since", "before", "limit")
+    return answer({"items": await call.recall.search(call.body["query"], owner=owners, **filters)})
+
+
+async def list_documents(call: Call) -> Reply:
+    if not call.is_in_scope:
+        return answer({"items": []})
+    return answer({"items": await call.recall.recent(**_only(call.given, "since", "before", "limit", "offset"))})
+
+
+async def read_document(call: Call) -> Reply:
+    if (document := await call.recall.get(call.id)) is None:
+        raise call.absent()
+    return answer(document)
+
+
+async def add_document(call: Call) -> Reply:
+    id, recall = call.new_id("id"), call.recall
+    try:
+        await recall.add(id=id, ttl=call.ttl, **_only(call.body, "text", "metadata", "time"))
+    except NotFoundError:
+        call.entry.outcome = "foreign"
+        raise ConflictError(f"the id {id!r} is taken by a document that is not this owner's") from None
+    reply = answer({"id": id}, 201)
+    reply.headers["Location"] = call.location(id)
+    return reply
+
+
+async def patch_document(call: Call) -> Reply:
+    await call.recall.update(call.id, ttl=call.ttl, **call.body)
+    return answer({"id": call.id})
+
+
+async def delete_document(call: Call) -> Reply:
+    if not await call.recall.delete(call.id):
+        raise call.absent()
+    return Reply(b"", 204, {})
+
+
+async def index(call: Call) -> Reply:
+    call.entry.detail["count"] = count = await call.recall.index(call.id, metadata=call.body.get("metadata"))
+    return answer({"count": count})
+
+
+def _only(values: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: values[name] for name in names if name in values}
