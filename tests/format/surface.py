@@ -15,6 +15,7 @@ from prometheus_client import CollectorRegistry
 
 from gridctx.cli import _parser
 from gridctx.metrics import Metrics
+from gridctx.recall.mcp.tools import TOOLS
 from gridctx.server.routes import ROUTES
 from gridctx.settings import Settings, default_options
 
@@ -34,6 +35,7 @@ def describe():
         "Options": [f"{name} = {default!r}" for name, default in default_options(Settings())._asdict().items()],
         "Metrics": _metrics(),
         "Routes": _routes(),
+        "MCP tools": _tools(),
         "Commands": _commands(_parser()),
     }
     return "\n".join(f"# {title}\n\n" + "".join(f"{line}\n" for line in lines) for title, lines in sections.items())
@@ -67,6 +69,8 @@ def _class(cls):
                         members[name] = _signature(node)
                 case ast.AnnAssign(target=ast.Name(id=name)) if dataclasses.is_dataclass(cls) or not node.value:
                     members[name] = f"{name}: {ast.unparse(node.annotation)}"
+                case ast.Assign(targets=[ast.Name(id=name)], value=ast.Call(func=ast.Name(id="_plain"), args=[call])):
+                    members[name] = f"{name}: {ast.unparse(call)}, without await"
                 case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
                     members[name] = f"{name} = {getattr(cls, name)}" if is_error else f"{name} (can be set)"
     yield from (f"    {text}" for name, text in sorted(members.items()) if not text.startswith("_"))
@@ -101,6 +105,12 @@ def _routes():
     for route in ROUTES:
         yield f"{route.method} {route.path}, for {route.role or 'anyone'}"
         yield from (f"    {parameter.name}" for parameter in route.parameters)
+
+
+def _tools():
+    for tool in TOOLS:
+        yield f"{tool.name}({', '.join(tool.takes.model_fields)}), for {tool.role}"
+        yield from (f"    {field.name}" for field in dataclasses.fields(tool.gives))
 
 
 def _commands(parser):

@@ -1,0 +1,10 @@
+"""The MCP server: long-term memory as tools for a model. `gridctx mcp` runs it."""
+
+from gridctx.lazy import extra
+
+with extra("mcp"):
+    from gridctx.recall.mcp.app import make_app
+    from gridctx.recall.mcp.gate import Caller, Gate
+    from gridctx.recall.mcp.server import make_server
+
+__all__ = ["Caller", "Gate", "make_app", "make_server"]
