@@ -18,6 +18,7 @@ from pymongo import MongoClient
 from gridctx.backends.addresses import tiers
 from gridctx.backends.hazelcast import wire
 from gridctx.cli.local.mongo import ShardedMongo
+from tests.format.memory_story import tell_memory
 from tests.format.story import tell
 from tests.world import VirtualLoop
 
@@ -66,6 +67,11 @@ def hazelcast_entries(world):
     return json.dumps(maps, indent=1).encode() + b"\n"
 
 
+def memory_file(scratch):
+    asyncio.run(tell_memory(f"sqlite:///{scratch}/memory.db"))
+    return gzip.compress((scratch / "memory.db").read_bytes(), mtime=0)
+
+
 def main():
     folder = GOLDEN / version("gridctx")
     if folder.exists():
@@ -77,6 +83,7 @@ def main():
             "sqlite.db.gz": sqlite_file(world, Path(scratch)),
             "mongodb.json": mongodb_documents(world, Path(scratch)),
             "hazelcast.json": hazelcast_entries(world),
+            "memory.db.gz": memory_file(Path(scratch)),
         }
     folder.mkdir(parents=True)
     for name, content in files.items():

@@ -1,0 +1,1 @@
+"""Long-term memory: what a search finds, and how long it takes among many chunks."""

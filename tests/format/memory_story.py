@@ -1,0 +1,24 @@
+"""What the golden long-term memory holds. Its store and its index share one SQLite file."""
+
+from datetime import UTC, datetime
+
+import gridctx
+import gridctx.recall
+
+THEN = datetime(2025, 3, 1, tzinfo=UTC)
+
+
+def embed(texts):
+    return [[text.count(letter) for letter in "xyzаe"] for text in texts]  # noqa: RUF001
+
+
+async def tell_memory(address):
+    async with gridctx.connect(address) as store:
+        async with gridctx.recall.connect(store, address, embedder=embed) as recall:
+            await recall.add("Refunds take 5 days", id="policy", owner="team", metadata={"dept": "billing"}, time=THEN)
+            await recall.namespace("shop").add("Клиентами довольны. 北京大学", id="scripts")
+            await recall.add("xxx", id="by meaning")
+            for id in "chat", "deleted":
+                await store.as_owner("ada").append(id, {"role": "user", "content": "Which pet?"}, f"A tortoise, {id}")
+                await recall.index(id, metadata={"channel": "web"})
+        await store.delete("deleted")  # whose notice waits for the index
