@@ -97,8 +97,9 @@ def _bytes_stored(server: Postgres | None, folder: Path) -> int:
 async def _load(store: gridctx.Store, index: str, embedder: Embedder, server: Postgres | None, chunks: int) -> str:
     async def add(recall: Recall) -> None:
         for each in remaining:
-            await store.as_owner(each.owner).append(each.id, *each.messages)
-            await recall.index(each.id, metadata=each.metadata)
+            async with store.as_owner(each.owner).open(each.id) as ctx:
+                ctx.messages, ctx.state["gridctx.metadata"] = each.messages, each.metadata
+            await recall.index(each.id)
 
     remaining, began = material.conversations(chunks), time.monotonic()
     async with connect(store, index, timeout=600) as recall:

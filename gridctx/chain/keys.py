@@ -78,4 +78,5 @@ def split_key(key: str) -> tuple[str, str]:
 def describe(key: str) -> str:
     """Name a context in an error or a log."""
     namespace, id = split_key(key)
-    return f"context {id!r} in namespace {namespace!r}" if namespace else f"context {id!r}"
+    inside = " / ".join(map(repr, names_within("", namespace)))
+    return f"context {id!r} in namespace {inside}" if inside else f"context {id!r}"

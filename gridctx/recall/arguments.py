@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from gridctx import InvalidError, TooLargeError
@@ -39,7 +39,10 @@ def check_count(value: object, what: str, most: int) -> int:
 def check_time(time: object, what: str) -> int | None:
     if time is not None and not (isinstance(time, datetime) and time.utcoffset() is not None):
         raise InvalidError(f"{what} must be a datetime with a time zone")
-    return None if time is None else to_microseconds(time)
+    try:
+        return None if time is None else to_microseconds(time.astimezone(UTC))
+    except OverflowError:
+        raise InvalidError(f"{what} must lie within the years 1 to 9999 in UTC") from None
 
 
 def check_owners(given: object) -> tuple[str, ...]:
@@ -75,7 +78,7 @@ def read_filter(metadata: object) -> list[set[int]]:
     return list(wanted.values())
 
 
-_NO_ITEM = ()  # stands for the content of an empty list
+_NO_ITEM = ()  # stands for the content of an empty list or dict
 
 
 def _fact(path: tuple[str, ...], value: object) -> int:
@@ -92,14 +95,14 @@ def _leaves(value: object, path: tuple[str, ...], depth: int = 0) -> Iterator[tu
     where = "metadata" + "".join(f"[{key!r:.40}]" for key in path)
     if depth > _DEEPEST:
         raise InvalidError(f"{where} is nested over {_DEEPEST} deep")
-    if isinstance(value, Mapping):
+    if path and isinstance(value, Mapping | list | tuple) and not value:
+        yield path, _NO_ITEM
+    elif isinstance(value, Mapping):
         for key, item in value.items():
             if not isinstance(key, str):
                 raise InvalidError(f"the keys of {where} must be text")
             yield from _leaves(item, (*path, key), depth + 1)
     elif isinstance(value, list | tuple):
-        if not value:
-            yield path, _NO_ITEM
         for item in value:
             yield from _leaves(item, path, depth + 1)
     elif isinstance(value, str | None) or (isinstance(value, int | float) and abs(value) < 1e308):

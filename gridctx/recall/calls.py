@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gridctx import Context, GridctxError, NotFoundError, OutcomeUnknownError, Store, UnavailableError
+from gridctx import ConflictError, Context, GridctxError, NotFoundError, OutcomeUnknownError, Store, UnavailableError
 from gridctx.recall.engine import Parts
 from gridctx.recall.index import finding
 from gridctx.recall.index.database import Scope, Session, Work
@@ -55,7 +55,7 @@ class Calls:
             with suppress(GridctxError):
                 await mirror.sync(key, adds=False)
             if isinstance(error, NotFoundError):
-                raise _absent(id) from None
+                raise _taken(id) if creates else _absent(id) from None
             if isinstance(error, OutcomeUnknownError):
                 raise OutcomeUnknownError(f"the document {id!r} may have been stored; repeat with that id") from error
             raise
@@ -73,13 +73,11 @@ class Calls:
     async def delete(self, id: str) -> bool:
         return await self._view("document").delete(id)
 
-    async def index(self, id: str, metadata: str | None) -> int:
+    async def index(self, id: str) -> int:
         await self._view("context").history(id, limit=0)  # which refuses one that is absent, or is someone else's
         await self.parts.removals.apply(self.namespace)
         key = Key(self.namespace, "context", id)
-        count = await self.parts.mirror.sync(
-            key, adds=True, metadata=metadata, embed_at=self.parts.embedding.turn_of_others()
-        )
+        count = await self.parts.mirror.sync(key, adds=True, embed_at=self.parts.embedding.turn_of_others())
         await self.parts.embedding.try_to_embed(key)
         return count
 
@@ -160,6 +158,10 @@ def _reranked(hits: list[Hit], scores: np.ndarray) -> list[Hit]:
 def _document(ctx: Context) -> Document:
     slots = ctx.slots
     return Document(id=ctx.id, text=slots["text"], metadata=slots["metadata"], owner=ctx.owner, time=slots["time"])
+
+
+def _taken(id: str) -> ConflictError:
+    return ConflictError(f"the id {id!r} is taken by a document that is not this owner's")
 
 
 def _absent(id: str) -> NotFoundError:

@@ -4,11 +4,13 @@ import asyncio
 import logging
 from functools import partial
 
-from gridctx import GridctxError
+from gridctx import GridctxError, UnavailableError
 from gridctx.recall.index import sources, vector_rows
 from gridctx.recall.index.database import Scope
 from gridctx.recall.index.sources import Key
+from gridctx.recall.index.vector_rows import Unembedded
 from gridctx.recall.mirror import LEASE, Mirror, now
+from gridctx.recall.models.bert import Matrix
 from gridctx.recall.models.functions import Models
 from gridctx.recall.planning import as_read
 
@@ -17,6 +19,10 @@ _PROBES = ("What did the customer say about the refund of order 17?", "Кошк�
 """An index knows its model by the vectors of these, so they never change."""
 
 log = logging.getLogger("gridctx")
+
+
+class RejectedError(UnavailableError):
+    """The embedder works, but not for some texts."""
 
 
 class Embedding:
@@ -51,19 +57,35 @@ class Embedding:
     async def embed(self, key: Key) -> None:
         mirror, scope, may_cut = self._mirror, Scope(key.namespace), True
         while (model := self.model) and (source := await mirror.read(scope, partial(sources.read, key=key))):
-            after, find = 0, partial(vector_rows.missing, source=source.number, most=_BATCH)
+            after, rejected, find = 0, 0, partial(vector_rows.missing, source=source.number, most=_BATCH)
             while self.model and (chunks := await mirror.read(scope, partial(find, after=after))):
-                texts = [as_read(chunk.label, chunk.text.decode(errors="surrogatepass")) for chunk in chunks]
-                if may_cut and await asyncio.to_thread(any, map(mirror.cutter.is_too_long, texts)):
+                if may_cut and await asyncio.to_thread(any, map(mirror.cutter.is_too_long, map(_text_of, chunks))):
                     may_cut = False  # it was cut for another model, or for none
                     await mirror.sync(key, adds=False, cuts_anew=True, embed_at=self.turn_of_others())
                     break
-                vectors, after = await self._models.embed(texts), chunks[-1].address
-                write = partial(vector_rows.write, model=model, source=source.number, chunks=chunks, vectors=vectors)
+                vectors, after = await self._vectors_of(chunks), chunks[-1].address
+                rejected += len(chunks) - len(vectors)
+                write = partial(vector_rows.write, model=model, source=source.number, vectors=vectors)
                 if not await mirror.write(scope, partial(write, until=now() + LEASE), chunks=len(chunks)):
                     break
             else:
+                if rejected:
+                    raise RejectedError(f"the embedder fails for {rejected} of the chunks of {key.kind} {key.id!r}")
                 finish = partial(vector_rows.finish, model=model, source=source.number, revision=source.revision)
                 if await mirror.write(scope, finish):
                     return
             self.notice(await mirror.read(scope, vector_rows.model_of))
+
+    async def _vectors_of(self, chunks: list[Unembedded]) -> dict[Unembedded, Matrix]:
+        """Leave out those that the embedder fails for. Raise if it fails for any text at all."""
+        try:
+            return dict(zip(chunks, await self._models.embed(list(map(_text_of, chunks))), strict=True))
+        except UnavailableError:
+            await self._models.embed(_PROBES)
+        if not (half := len(chunks) // 2):
+            return {}
+        return await self._vectors_of(chunks[:half]) | await self._vectors_of(chunks[half:])
+
+
+def _text_of(chunk: Unembedded) -> str:
+    return as_read(chunk.label, chunk.text.decode(errors="surrogatepass"))

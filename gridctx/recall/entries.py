@@ -15,12 +15,18 @@ from gridctx.recall.arguments import dump_metadata
 from gridctx.recall.terms import digest
 from gridctx.transfer.times import read_time
 
-DECLARED = "gridctx.recall"
-"""The key of `state` under which adapters keep `{name: [text, metadata]}`."""
+METADATA = "gridctx.metadata"
+"""The key of `state` for the metadata of all of a context's entries."""
+DECLARED = "gridctx.texts"
+"""The key of `state` under which adapters keep `{name: [text, metadata, when it expires or None]}`."""
 
 _UNSAID = ("system", "developer", "tool", "function")
 _TEXT_KINDS = (None, "text", "input_text", "output_text", "message", "user-prompt")
 _LONGEST_NAME = 64
+
+
+class BadMetadataError(InvalidError):
+    pass
 
 
 class Entry(NamedTuple):
@@ -41,22 +47,25 @@ def of_document(ctx: Context) -> list[Entry]:
     return []
 
 
-def of_context(ctx: Context, metadata: str) -> list[Entry]:
+def of_context(ctx: Context, now: int) -> list[Entry]:
     """Whatever is not understood is left out: any writer can put anything in a context."""
-    shared, entries = json.loads(metadata), list[Entry]()
+    shared, entries = _shared_metadata(ctx), list[Entry]()
     for index, message in enumerate(ctx.messages):
         role = _name(message, "role")
         if role not in _UNSAID and (text := "\n".join(_texts(message))).strip():
             facts = json.dumps(shared | ({"role": role} if role else {}))
             before = entries[-1].digest if entries else 0
             entries.append(_entry(before, text, facts, _own_time(message), _name(message, "name"), index))
-    declared = ctx.state.get(DECLARED)
-    for name, each in declared.items() if isinstance(declared, dict) else ():
-        match name, each:
-            case str(), [str(text), dict(own)] if text.strip():
-                with suppress(InvalidError):
-                    entries.append(_entry(name, text, dump_metadata(shared | own), None))
+    for name, text, own, _ in _declared(ctx, now):
+        with suppress(InvalidError):
+            entries.append(_entry(name, text, dump_metadata(shared | own), None))
     return entries
+
+
+def next_expiry(ctx: Context, now: int) -> int | None:
+    """Return when the context, or the first of its texts, expires."""
+    times = [end for *_, end in _declared(ctx, now) if end is not None]
+    return min(times + ([to_microseconds(ctx.expires_at)] if ctx.expires_at else []), default=None)
 
 
 def message_times(count: int, earlier: Mapping[int, int], commits: Sequence[Commit]) -> list[int | None]:
@@ -70,6 +79,21 @@ def message_times(count: int, earlier: Mapping[int, int], commits: Sequence[Comm
         start = each.start if each.op == "splice" else len(times)
         times[start : start + each.removed] = [to_microseconds(commit.time)] * len(each.value)
     return times
+
+
+def _shared_metadata(ctx: Context) -> dict[str, Any]:
+    try:
+        return dict(json.loads(dump_metadata(ctx.state.get(METADATA, {}))))
+    except InvalidError as error:
+        raise BadMetadataError(f"state[{METADATA!r}] of context {ctx.id!r} cannot be indexed: {error}") from None
+
+
+def _declared(ctx: Context, now: int) -> Iterator[tuple[str, str, dict[str, Any], int | None]]:
+    declared = ctx.state.get(DECLARED)
+    for name, each in declared.items() if isinstance(declared, dict) else ():
+        match name, each:
+            case str(), [str(text), dict(own), int() | None as end] if text.strip() and (end is None or end > now):
+                yield name, text, own, end and min(end, 1 << 62)
 
 
 def _entry(

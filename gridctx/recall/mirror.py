@@ -84,14 +84,12 @@ class Mirror:
         """As `sync`, for work that nobody asked for by name. What cannot be indexed is dropped, and stops nothing."""
         try:
             await self.sync(key, adds=adds)
-        except (CorruptError, TooLargeError) as error:
+        except (CorruptError, TooLargeError, entries.BadMetadataError) as error:
             log.error("Left out of the index: %s", error)
             while (source := await self._source(key)) and not await self._drop(key, source):
                 continue
 
-    async def sync(
-        self, key: Key, *, adds: bool, metadata: str | None = None, cuts_anew: bool = False, embed_at: int = 0
-    ) -> int:
+    async def sync(self, key: Key, *, adds: bool, cuts_anew: bool = False, embed_at: int = 0) -> int:
         """Return how many entries were new. Without `adds`, a context that the index lacks is left out."""
         adds = adds or key.kind == "document"
         async with self._syncing.setdefault(key, asyncio.Lock()):
@@ -102,7 +100,7 @@ class Mirror:
                     await self.claim(key)
                     continue
                 ctx = await self.view(key.namespace, key.kind).get(key.id)
-                facts = ctx and _facts_of(ctx, key.kind, metadata or source.facts.metadata)
+                facts = ctx and _facts_of(ctx, key.kind)
                 if not (ctx and facts) or (source.facts.tip and not _is_same_context(facts, source.facts)):
                     if await self._drop(key, source) and not (ctx and adds):
                         return 0
@@ -114,7 +112,7 @@ class Mirror:
     async def _update(
         self, key: Key, source: Source, ctx: Context, facts: Facts, cuts_anew: bool, embed_at: int
     ) -> int | None:
-        read = partial(entries.of_context, metadata=facts.metadata) if key.kind == "context" else entries.of_document
+        read = partial(entries.of_context, now=now()) if key.kind == "context" else entries.of_document
         present = await asyncio.to_thread(read, ctx)
         kept = [] if cuts_anew else planning.still_right(source, present)
         known = {chunk.entry for chunk in kept}
@@ -170,10 +168,10 @@ class Mirror:
             raise UnavailableError(f"the index at {self.database.address} did not answer in {seconds:g} s") from None
 
 
-def _facts_of(ctx: Context, kind: Kind, metadata: str) -> Facts:
-    created_at, expires_at = (to_microseconds(time) if time else None for time in (ctx.created_at, ctx.expires_at))
+def _facts_of(ctx: Context, kind: Kind) -> Facts:
+    created_at = to_microseconds(ctx.created_at) if ctx.created_at else None
     time = next((entry.time for entry in entries.of_document(ctx)), None) if kind == "document" else None
-    return Facts(ctx.owner or "", ctx.tip, created_at, time, metadata, expires_at)
+    return Facts(ctx.owner or "", ctx.tip, created_at, time, entries.next_expiry(ctx, now()))
 
 
 def _is_same_context(one: Facts, other: Facts) -> bool:

@@ -19,6 +19,7 @@ _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u
 _MARKS = "".join(chr(code) for code in range(0x300, 0x2000) if unicodedata.category(chr(code)).startswith("M"))
 _LETTER = rf"(?:[^\W_{_UNSPACED}]|[{_MARKS}])"
 _PIECE = re.compile(rf"([{_UNSPACED}]+)|({_LETTER}+)(?:'(?:s|d|m|t|ll|re|ve)\b)?")
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")  # of terminals, as in a tool's output
 _CYRILLIC = re.compile("[\u0430-\u044f]")
 _ACCENTS = re.compile("(?<=[a-z\u03b1-\u03c9])[\u0300-\u036f]+")
 _FOLDS = str.maketrans({"\u2019": "'", "\u0451": "\u0435", "\u00ad": None, "\u0301": None})
@@ -59,6 +60,7 @@ def terms_of_query(query: str) -> list[int]:
 
 
 def _pieces(text: str) -> Iterator[str]:
+    text = _COLOURS.sub("", text)
     for run, word in _PIECE.findall(unicodedata.normalize("NFKC", text).casefold().translate(_FOLDS)):
         if run:
             yield from run  # many a word is a single character

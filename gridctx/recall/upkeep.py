@@ -8,16 +8,16 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import partial, reduce
 from typing import NamedTuple
 
-from gridctx import GridctxError, LockedError
+from gridctx import GridctxError, InvalidError, LockedError
 from gridctx.chain.keys import RESERVED, nested, split_reserved
 from gridctx.metrics import Metrics
 from gridctx.operations.erasing import DOCUMENTS
-from gridctx.recall.embedding import Embedding
+from gridctx.recall.embedding import Embedding, RejectedError
 from gridctx.recall.index import sources, state
 from gridctx.recall.index.database import Scope
 from gridctx.recall.index.sources import Key
@@ -27,6 +27,7 @@ from gridctx.recall.removals import Removals
 _REST = 1.0
 _LOCKS = RESERVED + "recall"
 _PAGE = 32
+_MOST_NAMED = 5
 
 log = logging.getLogger("gridctx")
 
@@ -47,6 +48,7 @@ class Upkeep:
         self._mirror, self._removals, self._embedding, self._metrics = mirror, removals, embedding, metrics
         self._name, self._follows = name, follows
         self._tasks: list[asyncio.Task[None]] = []
+        self._too_long: set[str] = set()
 
     def start(self) -> None:
         passes = [partial(self._pass, kind) for kind in ((_QUICK, _SLOW, _DAILY) if self._follows else (_DAILY,))]
@@ -66,19 +68,31 @@ class Upkeep:
             outer, inner = split_reserved(reduce(nested, names, within))
             if inner == [DOCUMENTS] or (adds and not inner):
                 found[outer] = None
-        for namespace in found:
+
+        async def compare(namespace: str) -> None:
             await self._removals.apply(namespace)
             await self._removals.compare(namespace, adds=adds, since=since)
 
+        await _in_each(filter(self._has_room, found), compare)
+
     async def embed_all(self, within: str, progress: Callable[[], object]) -> None:
-        """It waits for no other process's turn, and raises the first failure."""
+        """It waits for no other process's turn. A text that the embedder rejects is reported once the rest are done."""
+        rejected: dict[Key, RejectedError] = {}
 
-        async def embed(item: tuple[Key, int]) -> None:
-            await self._embedding.embed(item[0])
-            progress()
+        async def embed(key: Key) -> None:
+            try:
+                await self._embedding.embed(key)
+                progress()
+            except RejectedError as error:
+                rejected[key] = error
 
-        while waiting := await self._unembedded(within, 1 << 62):
-            await each(waiting, embed)
+        while True:
+            waiting = await self._unembedded(within, 1 << 62, _PAGE + len(rejected))
+            if not (keys := [key for key, _ in waiting if key not in rejected]):
+                break
+            await each(keys, embed)
+        if causes := list(map(str, rejected.values())):
+            raise RejectedError("; ".join(causes[:_MOST_NAMED] + ["and for more"] * (len(causes) > _MOST_NAMED)))
 
     async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
         """It rests as long as it has worked, up to a point, so that many namespaces do not keep a process busy."""
@@ -99,24 +113,25 @@ class Upkeep:
 
     async def _apply_removals(self) -> None:
         await self._mirror.database.tidy()
-        failure = None
-        for namespace in await self._removals.namespaces():
-            try:
-                await self._removals.apply(namespace)
-                await self._removals.attend_to_due(Scope(namespace))
-            except GridctxError as error:  # one tenant's trouble must not keep another's content
-                failure = error
-        if failure:
-            raise failure
+
+        async def apply(namespace: str) -> None:
+            await self._removals.apply(namespace)
+            await self._removals.attend_to_due(Scope(namespace))
+
+        await _in_each(await self._removals.namespaces(), apply)
 
     async def _embed(self) -> None:
         async def embed(item: tuple[Key, int]) -> None:
             key, seen = item
             take = partial(sources.take_turn, key=key, seen=seen, until=now() + LEASE)
             if await self._mirror.write(Scope(key.namespace), take):
-                await self._embedding.embed(key)
+                try:
+                    await self._embedding.embed(key)
+                except RejectedError as error:  # its turn comes again
+                    self._metrics.upkeep_failures.inc()
+                    log.warning("Found by its words alone for now: %s", error)
 
-        while waiting := await self._unembedded(self._root, now()):
+        while waiting := await self._unembedded(self._root, now(), _PAGE):
             await each(waiting, embed)
 
     async def _pass(self, kind: _Pass) -> None:
@@ -131,6 +146,16 @@ class Upkeep:
                 await self.compare(self._root, adds=self._follows, since=since)
                 await self._mirror.write(Scope(self._root), partial(state.note_pass, name=name, began_at=began))
 
+    def _has_room(self, namespace: str) -> bool:
+        try:
+            self._mirror.view(namespace, "document")
+        except InvalidError:
+            if namespace not in self._too_long:
+                self._too_long.add(namespace)
+                log.error("The namespace %r is too long to be indexed", namespace)
+            return False
+        return True
+
     @property
     def _root(self) -> str:
         return reduce(nested, self._mirror.store.path, "")
@@ -139,8 +164,20 @@ class Upkeep:
         inside = nested(within, "")
         return [each for each in await self._removals.namespaces() if each == within or each.startswith(inside)]
 
-    async def _unembedded(self, within: str, by: int) -> list[tuple[Key, int]]:
+    async def _unembedded(self, within: str, by: int, most: int) -> list[tuple[Key, int]]:
         if not self._embedding.model:
             return []
-        find = partial(sources.unembedded, namespaces=await self._namespaces(within), by=by, most=_PAGE)
+        find = partial(sources.unembedded, namespaces=await self._namespaces(within), by=by, most=most)
         return await self._mirror.read(Scope(), find)
+
+
+async def _in_each(namespaces: Iterable[str], work: Callable[[str], Awaitable[None]]) -> None:
+    """One tenant's trouble must not hold up another's."""
+    failure = None
+    for namespace in namespaces:
+        try:
+            await work(namespace)
+        except GridctxError as error:
+            failure = error
+    if failure:
+        raise failure

@@ -146,13 +146,12 @@ class Recall:
         id = check_name(id, "a document's id")
         return await self._call(lambda calls: calls.delete(id))
 
-    async def index(self, context_id: str, *, metadata: Metadata | None = None) -> int:
+    async def index(self, context_id: str) -> int:
         """Index what is new or changed in a context, and return how many messages that was.
 
-        `metadata` goes with each of its messages, in later calls too.
+        Its `state["gridctx.metadata"]` goes with each of them.
         """
-        given = None if metadata is None else arguments.dump_metadata(metadata)
-        return await self._call(lambda calls: calls.index(context_id, given))
+        return await self._call(lambda calls: calls.index(context_id))
 
     async def search(
         self,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gridctx import ConflictError, NotFoundError
+from gridctx import ConflictError
 from gridctx.server.calls import Call
 from gridctx.server.replies import answer
 from gridctx.web import Reply
@@ -34,9 +34,9 @@ async def add_document(call: Call) -> Reply:
     id, recall = call.new_id("id"), call.recall
     try:
         await recall.add(id=id, ttl=call.ttl, **_only(call.body, "text", "metadata", "time"))
-    except NotFoundError:
+    except ConflictError:  # the id is another owner's
         call.entry.outcome = "foreign"
-        raise ConflictError(f"the id {id!r} is taken by a document that is not this owner's") from None
+        raise
     reply = answer({"id": id}, 201)
     reply.headers["Location"] = call.location(id)
     return reply
@@ -54,7 +54,7 @@ async def delete_document(call: Call) -> Reply:
 
 
 async def index(call: Call) -> Reply:
-    call.entry.detail["count"] = count = await call.recall.index(call.id, metadata=call.body.get("metadata"))
+    call.entry.detail["count"] = count = await call.recall.index(call.id)
     return answer({"count": count})
 
 

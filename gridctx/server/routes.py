@@ -131,7 +131,7 @@ ROUTES = (
     Route("DELETE", _DOCUMENT, "writer", memory.delete_document, "Delete a document from the store and the index",
           None, status=204, is_final=True, needs_index=True),
     Route("POST", f"{_ONE}/index", "writer", memory.index, "Index the messages that are new or have changed",
-          _COUNT, (), s.record(optional={"metadata": s.METADATA}), needs_index=True),
+          _COUNT, needs_index=True),
 
     Route("POST", f"{_ONE}/redact", "admin", writes.redact, "Mask a text in a context and all its history",
           _COUNT, (), s.record(text=s.TEXT | {"minLength": SHORTEST}), is_final=True),

@@ -192,3 +192,13 @@ async def test_the_uri_names_a_namespace_and_options(monkeypatch, tmp_path, inde
         await memory.add_events_to_memory(**ADA, events=[said("tea")])
         assert await found(memory, "tea") == ["tea"]
         assert (await store.namespace("shop").get("copy:adk/shop/ada")).expires_at
+
+
+async def test_a_new_index_has_the_same_memories(memory, sessions, store, tmp_path):
+    chat = await sessions.create_session(**ADA)
+    await sessions.append_event(chat, Event(author="user", message="I drink green tea"))
+    await memory.add_session_to_memory(chat)
+    async with gridctx.recall.connect(store, f"sqlite:///{tmp_path}/anew.db") as anew:
+        await anew.catch_up(contexts=True)
+        found = await GridctxMemoryService(anew).search_memory(**ADA, query="tea")
+    assert [each.content.parts[0].text for each in found.memories] == ["I drink green tea"]

@@ -18,6 +18,7 @@ from tests.recall.support import Toy, held_by, texts
 # ruff: noqa: F811
 
 ADA, EVE = ("memories", "ada"), ("memories", "eve")
+_WITH_CLOCKS = "calls", "mirror", "removals"
 WITHOUT_NUMPY = """
 import sys
 sys.modules["numpy"] = None
@@ -148,6 +149,17 @@ async def test_expired_items_take_no_place_and_leave_the_index(memories, recall,
         monkeypatch.setattr(store_layout, "_now", lambda minutes=minutes: start + minutes * 60_000_000)
         assert await scored(memories, "tea", limit=1) == ["lasting"]
     assert await texts(recall, "tea") == ["tea with milk"]
+
+
+async def test_no_search_of_the_memory_shows_an_item_that_has_expired(memories, recall, monkeypatch):
+    await memories.abatch([PutOp(ADA, key, {"text": f"tea {key}"}, ttl=2) for key in ("renewed", "left")])
+    start = store_layout._now()
+    for minutes, expected in (1, {"tea renewed", "tea left"}), (2.5, {"tea renewed"}), (9, set()):
+        time = start + int(minutes * 60_000_000)
+        for clock in "adapters.langgraph.store_layout._now", *(f"recall.{each}.now" for each in _WITH_CLOCKS):
+            monkeypatch.setattr(f"gridctx.{clock}", lambda time=time: time)
+        assert set(await texts(recall, "tea")) == expected
+        await memories.aget(ADA, "renewed")
 
 
 async def test_a_store_without_recall_drops_stale_texts_and_adds_none(memories, elsewhere, recall):

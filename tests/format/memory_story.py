@@ -19,6 +19,8 @@ async def tell_memory(address):
             await recall.namespace("shop").add("Клиентами довольны. 北京大学", id="scripts")
             await recall.add("xxx", id="by meaning")
             for id in "chat", "deleted":
-                await store.as_owner("ada").append(id, {"role": "user", "content": "Which pet?"}, f"A tortoise, {id}")
-                await recall.index(id, metadata={"channel": "web"})
+                async with store.as_owner("ada").open(id) as ctx:
+                    ctx.messages = [{"role": "user", "content": "Which pet?"}, f"A tortoise, {id}"]
+                    ctx.state["gridctx.metadata"] = {"channel": "web"}
+                await recall.index(id)
         await store.delete("deleted")  # whose notice waits for the index

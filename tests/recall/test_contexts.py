@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 import gridctx
-from gridctx import NotFoundError
+from gridctx import InvalidError, NotFoundError
 from tests.recall.support import Toy, eventually, said, texts
 
 
@@ -99,13 +99,36 @@ async def test_messages_keep_their_times_and_vectors_when_they_move(connect, sto
     ]
 
 
-async def test_metadata_stays_with_a_context(recall, store):
+async def test_a_contexts_metadata_goes_with_its_messages_and_is_redacted_with_them(recall, store):
     await store.append("chat", "first parcel")
     await recall.index("chat")
-    await recall.index("chat", metadata={"app": "shop"})
-    await store.append("chat", "second parcel")
+    async with store.open("chat") as ctx:
+        ctx.messages.append("second parcel")
+        ctx.state["gridctx.metadata"] = {"app": "shop", "card": "hunter-two"}
     await recall.index("chat")
-    assert len(await recall.search("parcel", metadata={"app": "shop"})) == 2
+    await store.redact("chat", "hunter-two")
+    hits = await recall.search("parcel", metadata={"app": "shop"})
+    assert [hit.metadata for hit in hits] == [{"app": "shop", "card": "**********"}] * 2
+    assert await recall.search("parcel", metadata={"card": "hunter-two"}) == []
+
+
+async def test_a_context_with_bad_metadata_is_refused_by_name_and_stops_no_other(recall, store, caplog):
+    await store.append("good", "parcel")
+    async with store.open("bad") as ctx:
+        ctx.messages, ctx.state = ["parcel"], {"gridctx.metadata": {"file": b"bytes"}}
+    with pytest.raises(InvalidError, match="of context 'bad' cannot be indexed"):
+        await recall.index("bad")
+    await recall.catch_up(contexts=True)
+    assert [hit.context_id for hit in await recall.search("parcel")] == ["good"]
+    assert "Left out of the index" in caplog.text
+
+
+async def test_a_namespace_that_is_too_long_stops_no_other(recall, store, caplog):
+    for name in "a" * 245, "zed":
+        await store.namespace(name).append("chat", "parcel")
+    await recall.catch_up(contexts=True)
+    assert await texts(recall.namespace("zed"), "parcel") == ["parcel"]
+    assert caplog.text.count("too long to be indexed") == 1
 
 
 async def test_after_any_edits_it_ranks_as_a_new_index_would(connect, store, tmp_path):

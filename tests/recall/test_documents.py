@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import gridctx
-from gridctx import InvalidError, NotFoundError, TooLargeError
+from gridctx import ConflictError, InvalidError, NotFoundError, TooLargeError
 from gridctx.recall import Status
 from tests.recall.support import Toy, texts
 
@@ -71,9 +71,10 @@ async def test_each_view_finds_only_its_own(connect, store, embedder):
     assert (await ada.status()).documents == 1
 
     assert (await ada.get("of bob"), await ada.delete("of bob")) == (None, False)
-    for attempt in (ada.update("of bob", "mine"), ada.add("mine", id="of bob")):
-        with pytest.raises(NotFoundError):
-            await attempt
+    with pytest.raises(NotFoundError):
+        await ada.update("of bob", "mine")
+    with pytest.raises(ConflictError, match="is taken"):
+        await ada.add("mine", id="of bob")
     with pytest.raises(InvalidError):
         await ada.add("planted", owner="bob")
     assert await texts(recall, "secret mine planted", owner="bob") == ["secret of bob"]
@@ -110,6 +111,11 @@ async def test_filters_on_metadata_and_time(recall):
     assert [document.text for document in await recall.recent(limit=2, offset=1)] == ["note 2", "note 1"]
 
 
+async def test_an_empty_filter_on_a_key_passes_nothing(recall):
+    await recall.add("tea", metadata={"dept": "billing"})
+    assert [await texts(recall, "tea", metadata=each) for each in ({}, {"dept": {}}, {"dept": []})] == [["tea"], [], []]
+
+
 async def test_a_question_that_names_a_month_favours_it(recall):
     for month in (4, 5, 6):
         await recall.add(f"We went hiking, trip {month}", time=datetime(2025, month, 9, tzinfo=UTC))
@@ -138,8 +144,9 @@ async def test_a_long_document_is_found_by_any_part(recall):
         ("मुझे किताब पसंद है", "किताब"),
         ("Ada’s order A-17 was cancelled", 'what\'s up with "cancelling" OR (NEAR* -- ;'),  # noqa: RUF001
         ("a NUL \0 and a lone \ud800 surrogate", "\0 \udfff surrogates"),
+        ("\x1b[1;32mZebras\x1b[0m passed", "zebra"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 async def test_words_of_many_scripts(recall, text, query):
     await recall.add("Прочее. 其他内容。मैं कल आया. Something else.")

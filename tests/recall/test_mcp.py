@@ -30,7 +30,6 @@ async def test_searching_filtering_and_listing(connect):
     async with client_of(await connect(embedder=Toy())) as client:
         car = await call(client, "add_memory", text="my car", metadata={"topic": "travel"}, time="2024-03-01")
         await call(client, "add_memory", text="null", owner="ada")
-        await call(client, "add_memory", text="an inner car", namespace=["a", "b"])
         assert car["time"] == "2024-03-01T00:00:00+00:00"
         assert (await call(client, "search_memory", query="automobile"))["hits"][0]["memory_id"] == car["id"]
         for filters, expected in [
@@ -38,7 +37,6 @@ async def test_searching_filtering_and_listing(connect):
             ({"before": "2024-03-01T03:00:01+03:00"}, ["my car"]),
             ({"since": "2024-03-02"}, ["null"]),
             ({"owner": "ada"}, ["null"]),
-            ({"namespace": ["a", "b"]}, ["an inner car"]),
         ]:
             hits = (await call(client, "search_memory", query="car", **filters))["hits"]
             listed = (await call(client, "list_recent", **filters))["memories"]
@@ -60,7 +58,7 @@ async def test_bad_input_is_told_its_cause(recall, store):
             ("add_memory", {"text": "a", "time": "2024"}, "ISO 8601"),
             ("add_memory", {"text": "a", "time": "0001-01-01T00:00+10:00"}, "ISO 8601"),
             ("add_memory", {"text": "a", "metadata": {"a": "b" * 5000}}, "the limit is 4096"),
-            ("add_memory", {"text": "a", "namespace": ["n" * 200] * 2}, "in all"),
+            ("add_memory", {"text": "a", "namespace": ["health"]}, "no such argument"),
             ("search_memory", {"query": "a", "limit": 51}, "limit: "),
             ("search_memory", {"query": "a", "metadata": {"n": {"$gt": 1}}}, "no operators"),
             ("update_memory", {"id": "x"}, "give a text"),

@@ -83,7 +83,7 @@ async def test_a_legacy_client_reads_one_namespace_over_stdio(recall, environmen
     options = ["mcp", "--namespace", "acme", "--namespace", "eu", "--read-only"]
     async with Client(StdioServerParameters(command="gridctx", args=options, env=environment), mode="legacy") as client:
         await use_as_a_reader(client, id)
-        assert "not exist" in await refusal(client, "read_context", context_id=id, namespace=["gridctx.documents"])
+        assert "not exist" in await refusal(client, "read_context", context_id=id)
 
 
 async def test_stdio_writes_only_the_protocol_and_ends_on_sigterm(environment):
@@ -159,4 +159,4 @@ def test_what_it_does_not_start_with(options, variables, words, address, index, 
 def test_the_manual_has_every_tool_and_argument():
     for tool in TOOLS:
         [row] = re.findall(rf"^\| `{tool.name}` \| {tool.role} \|(.*?)\|", MANUAL, re.M)
-        assert {*re.findall(r"`(\w+)`", row), "owner", "namespace"} == set(tool.takes.model_fields)
+        assert {*re.findall(r"`(\w+)`", row), "owner"} == set(tool.takes.model_fields)

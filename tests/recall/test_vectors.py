@@ -85,6 +85,25 @@ async def test_a_failing_embedder_loses_nothing_and_quotes_nothing(connect, capl
     assert await texts(recall, "automobile") == ["my car"]
 
 
+async def test_a_text_that_the_embedder_rejects_holds_up_no_other(connect, store):
+    def picky(batch, toy=Toy()):  # noqa: B008
+        return 1 / 0 if any("poison" in text for text in batch) else toy(batch)
+
+    wordy = await connect()
+    await wordy.add("poison", id="bad")
+    await store.append("chat", "one", "poison", "two", "my car")
+    await wordy.index("chat")
+    await wordy.add("a doctor")
+    recall = await connect(embedder=picky)
+
+    with pytest.raises(UnavailableError, match="1 of the chunks of document 'bad'") as caught:
+        await recall.catch_up()
+
+    assert "1 of the chunks of context 'chat'" in str(caught.value)
+    assert [(await texts(recall, query))[0] for query in ("automobile", "physician")] == ["my car", "a doctor"]
+    assert (await recall.status()).unembedded == 2
+
+
 async def test_what_a_process_without_a_model_adds_is_embedded_by_one_that_has_it(connect, monkeypatch):
     recall = await connect(embedder=Toy())
     await (await connect()).add("my car")

@@ -52,7 +52,7 @@ EXPECTED = {
     "POST /v1/documents": Case("writer", 201, 404, {"text": "new"}),
     "PATCH /v1/documents/{id}": Case("writer", 200, 404, {"text": "changed"}),
     "DELETE /v1/documents/{id}": Case("writer", 204, 404),
-    "POST /v1/contexts/{id}/index": Case("writer", 200, 404, {"metadata": {"changed": True}}),
+    "POST /v1/contexts/{id}/index": Case("writer", 200, 404),
     "POST /v1/contexts/{id}/redact": Case("admin", 200, 404, {"text": "confidential"}),
     "POST /v1/erase": Case("admin", 200, {"count": 0}, {"before": "2999-01-01T00:00:00Z"}),
     "GET /v1/audit": Case("admin", 200, NOTHING),

@@ -32,13 +32,13 @@ async def test_a_client_feeds_the_index_and_searches_it_by_meaning(start):
     http = await start(index=True, embedder=Toy())
     assert (await http.get("/v1/whoami"))["search"] is True
     await http.say(said("user", "hello"), said("user", "my car", timestamp="2026-03-01T12:00:00Z"), query="?owner=ada")
-    assert (await http("POST", f"{CHAT}/index", {"metadata": {"app": "shop"}})).data == {"count": 2}
+    assert (await http("POST", f"{CHAT}/index")).data == {"count": 2}
     assert (await http("POST", f"{CHAT}/index")).data == {"count": 0}
     [hit] = (await http("POST", "/v1/search", {"query": "automobile", "limit": 1})).data["items"]
     assert 0 < hit.pop("score") <= 1
     assert hit == {
         "text": "my car",
-        "metadata": {"app": "shop", "role": "user"},
+        "metadata": {"role": "user"},
         "owner": "ada",
         "time": "2026-03-01T12:00:00+00:00",
         "document_id": None,

@@ -17,6 +17,7 @@ from gridctx import Context, InvalidError
 from gridctx.adapters._pydantic import Shape, plain
 
 _MARK, _FORMAT = "gridctx.format", "adk/1"
+APP = "adk_app"
 UPDATED = "last_update_time"
 
 _EVENT = Shape(TypeAdapter(Event), "an event", exclude_none=True)
@@ -70,6 +71,11 @@ def check_format(ctx: Context) -> Context:
 def put_state(ctx: Context, state: dict[str, Any]) -> None:
     check_format(ctx).state[_MARK] = _FORMAT
     ctx.slots.update(state)
+
+
+def name_app(ctx: Context, app_name: str) -> None:
+    """For long-term memory, which can then be asked for one app's events however they were indexed."""
+    ctx.state.setdefault("gridctx.metadata", {})[APP] = app_name
 
 
 def dump_state(state: dict[str, Any]) -> dict[str, Any]:

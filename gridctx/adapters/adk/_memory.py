@@ -23,14 +23,12 @@ from gridctx import Context, GridctxError, InvalidError, NotFoundError
 from gridctx.adapters._arguments import Keeping, check_keeping
 from gridctx.adapters._pydantic import plain
 from gridctx.adapters._recall import MOST_RANKED, check_recall, depths, not_indexed, read_query
-from gridctx.adapters.adk._layout import check_format, context_id, put_state
+from gridctx.adapters.adk._layout import APP, check_format, context_id, name_app, put_state
 from gridctx.adapters.adk._memory_events import copy_of, says, standing, texts_of
 from gridctx.transfer.times import read_time
 
 if TYPE_CHECKING:
     from gridctx.recall import Hit, Recall, SyncRecall
-
-_APP = "adk_app"
 
 
 class GridctxMemoryService(BaseMemoryService):
@@ -67,6 +65,7 @@ class GridctxMemoryService(BaseMemoryService):
         def add_copies(ctx: Context) -> None:
             present = _ids(ctx)
             put_state(ctx, {})
+            name_app(ctx, app_name)
             ctx.messages.extend(copy for copy in copies.values() if copy["id"] not in present)
 
         to_index = [id] if session and (not events or any(event.id in stored for event in events)) else []
@@ -76,7 +75,7 @@ class GridctxMemoryService(BaseMemoryService):
         try:
             for each in to_index:
                 with suppress(NotFoundError):  # it has just been deleted
-                    await recall.index(each, metadata={_APP: app_name})
+                    await recall.index(each)
         except GridctxError as error:
             raise not_indexed("the events", error) from error
 
@@ -99,7 +98,7 @@ class GridctxMemoryService(BaseMemoryService):
             custom, time = plain({**(custom_metadata or {}), **memory.custom_metadata}, "custom_metadata"), None
             with suppress(InvalidError):  # ISO 8601 is only preferred
                 time = read_time(memory.timestamp, "timestamp")
-            metadata, id = {_APP: app_name, **facts, "custom": custom}, context_id(app_name, user_id, name)
+            metadata, id = {APP: app_name, **facts, "custom": custom}, context_id(app_name, user_id, name)
             await recall.add(text, id=id, metadata=metadata, time=time, ttl=self._keeping.get("ttl"))
 
     async def search_memory(self, *, app_name: str, user_id: str, query: str) -> SearchMemoryResponse:
@@ -119,7 +118,7 @@ class GridctxMemoryService(BaseMemoryService):
             return _of_event(hit, event) if event and says(event, hit.text) else None
 
         for depth in depths(self._limit) if query else ():
-            hits, found = await recall.search(query, metadata={_APP: app_name}, limit=depth), {}
+            hits, found = await recall.search(query, metadata={APP: app_name}, limit=depth), {}
             for hit in hits:
                 if len(found) < self._limit and (memory := await memory_of(hit)):
                     content = found.setdefault((hit.document_id, memory.id), memory).content

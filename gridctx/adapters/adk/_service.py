@@ -71,6 +71,7 @@ class GridctxSessionService(BaseSessionService):
             try:
                 async with self._store.as_owner(user_id).open(id, **options) as ctx:
                     layout.put_state(ctx, given.session)
+                    layout.name_app(ctx, app_name)
                     ctx.state[layout.UPDATED] = get_time()
             except ConflictError:
                 raise AlreadyExistsError(f"the session in context {id!r} already exists") from None

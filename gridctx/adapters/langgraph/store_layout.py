@@ -117,7 +117,7 @@ class Layout:
                 else:
                     created_at = live[key].created_at if key in live else now
                     ctx.slots[key] = list(Record(value, created_at, now, ttl, _expiry(now, ttl)))
-                    store_texts.declare(ctx.state, key, texts, prefixes, now)
+                    store_texts.declare(ctx.state, key, texts, prefixes, now, _expiry(now, ttl))
         if is_untidy:  # not in the turn above, whose removal would win over a new put of an expired key
             try:
                 await self.renew(namespace, ())
@@ -131,8 +131,9 @@ class Layout:
             live, now = _live_records(ctx), _now()
             for key in ctx.slots.keys() - live.keys():
                 del ctx.slots[key]
-            for key in live.keys() & keys:
-                ctx.slots[key] = list(live[key]._replace(expires_at=_expiry(now, live[key].ttl)))
+            ends = {key: _expiry(now, live[key].ttl) for key in live.keys() & keys}
+            ctx.slots.update({key: list(live[key]._replace(expires_at=end)) for key, end in ends.items()})
+            store_texts.extend(ctx.state, ends)
             return store_texts.tidy(ctx.state, _times(live))
 
         with suppress(NotFoundError):

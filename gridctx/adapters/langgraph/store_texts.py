@@ -14,7 +14,7 @@ from langgraph.store.base import get_text_at_path
 
 from gridctx import InvalidError
 
-_DECLARED = "gridctx.recall"  # as in gridctx.recall.entries, which needs NumPy
+_DECLARED = "gridctx.texts"  # as in gridctx.recall.entries, which needs NumPy
 PREFIXES, LABEL = "langgraph_prefixes", "langgraph_item"
 MOST_LABELS = 100
 """Of a namespace: the digests of its prefixes must fit a text's metadata."""
@@ -54,10 +54,18 @@ def texts_at(value: dict[str, Any], paths: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(text for text in texts if text.strip()))
 
 
-def declare(state: State, key: str, texts: Sequence[str], prefixes: list[str], updated_at: int) -> None:
+def declare(
+    state: State, key: str, texts: Sequence[str], prefixes: list[str], updated_at: int, end: int | None
+) -> None:
     label = f"{updated_at}:{secrets.token_hex(8)}"
     for number, text in enumerate(texts):
-        state.setdefault(_DECLARED, {})[f"{number}:{key}"] = [text, {PREFIXES: list(prefixes), LABEL: label}]
+        state.setdefault(_DECLARED, {})[f"{number}:{key}"] = [text, {PREFIXES: list(prefixes), LABEL: label}, end]
+
+
+def extend(state: State, ends: Mapping[str, int | None]) -> None:
+    """Let the texts of some items expire when those now do."""
+    for name, declaration in state.get(_DECLARED, {}).items():
+        declaration[2] = ends.get(_key_of(name), declaration[2])
 
 
 def withdraw(state: State, keys: Collection[str]) -> None:
@@ -69,13 +77,17 @@ def withdraw(state: State, keys: Collection[str]) -> None:
 def labels(state: State, updated_at: Mapping[str, int]) -> dict[str, str]:
     """Return the label of each item that has texts, given the time of each item's last put."""
     stale = set(leftovers(state, updated_at))
-    return {_key_of(name): facts[LABEL] for name, (_, facts) in state.get(_DECLARED, {}).items() if name not in stale}
+    return {
+        _key_of(name): facts[LABEL] for name, (_, facts, _) in state.get(_DECLARED, {}).items() if name not in stale
+    }
 
 
 def leftovers(state: State, updated_at: Mapping[str, int]) -> list[str]:
     """Return the names of texts whose item has expired, or is of another put."""
     declared = state.get(_DECLARED, {}).items()
-    return [name for name, (_, facts) in declared if not facts[LABEL].startswith(f"{updated_at.get(_key_of(name))}:")]
+    return [
+        name for name, (_, facts, _) in declared if not facts[LABEL].startswith(f"{updated_at.get(_key_of(name))}:")
+    ]
 
 
 def tidy(state: State, updated_at: Mapping[str, int]) -> bool:

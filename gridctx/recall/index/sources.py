@@ -23,7 +23,6 @@ class Facts(NamedTuple):
     tip: str | None
     created_at: int | None
     time: int | None
-    metadata: str
     due_at: int | None
 
 
@@ -63,8 +62,8 @@ async def read(session: Session, key: Key) -> Source | None:
 async def claim(session: Session, key: Key, until: int) -> None:
     """Make sure that it has a row, which will be due by `until` unless it is written before."""
     await session.fetch(
-        """INSERT INTO recall_sources AS old (namespace, kind, id, owner, revision, metadata, due_at)
-        VALUES (?, ?, ?, '', ?, '{}', ?) ON CONFLICT (namespace, kind, id) DO UPDATE SET due_at = excluded.due_at
+        """INSERT INTO recall_sources AS old (namespace, kind, id, owner, revision, due_at)
+        VALUES (?, ?, ?, '', ?, ?) ON CONFLICT (namespace, kind, id) DO UPDATE SET due_at = excluded.due_at
         WHERE old.due_at IS NULL OR old.due_at > excluded.due_at""",
         *key,
         new_revision(),

@@ -21,7 +21,7 @@ _STATEMENTS = (
     """CREATE TABLE recall_sources (
         number {serial}, namespace {text} NOT NULL, owner {text} NOT NULL,
         kind {text} NOT NULL, id {text} NOT NULL, revision BIGINT NOT NULL,
-        tip {text}, created_at BIGINT, time BIGINT, metadata {text} NOT NULL, due_at BIGINT, embed_at BIGINT,
+        tip {text}, created_at BIGINT, time BIGINT, due_at BIGINT, embed_at BIGINT,
         UNIQUE (namespace, kind, id))""",
     "CREATE INDEX recall_recent ON recall_sources (namespace, time, number) WHERE kind = 'document'",
     "CREATE INDEX recall_owners_recent ON recall_sources (namespace, owner, time, number) WHERE kind = 'document'",

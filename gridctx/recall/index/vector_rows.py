@@ -1,6 +1,6 @@
 """The index's one model, and the vectors that it has made."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -69,22 +69,20 @@ async def missing(session: Session, source: int, after: int, most: int) -> list[
     return list(map(Unembedded._make, rows))
 
 
-async def write(
-    session: Session, model: int, source: int, chunks: Sequence[Unembedded], vectors: Matrix, until: int
-) -> bool:
+async def write(session: Session, model: int, source: int, vectors: Mapping[Unembedded, Matrix], until: int) -> bool:
     """Store the vectors of those chunks that are still there. Return False if the model has changed."""
     if await model_of(session) != model:
         return False
     query = "UPDATE recall_sources SET embed_at = ? WHERE number = ? RETURNING owner"  # which locks out other writers
     for (owner,) in await session.fetch(query, until, source):
-        addresses = numbers(chunk.address for chunk in chunks)
+        addresses = numbers(chunk.address for chunk in vectors)
         query = f"SELECT {', '.join(Unembedded._fields)} FROM recall_chunks WHERE address IN NUMBERS(?)"
         present = set(map(tuple, await session.fetch(query, addresses)))
         await session.repeat(
             f"{INSERT} ON CONFLICT (address) DO NOTHING",
             [
                 (session.scope.namespace, owner, chunk.address, session.encode(vector))
-                for chunk, vector in zip(chunks, vectors, strict=True)
+                for chunk, vector in vectors.items()
                 if chunk in present and vector.any()
             ],
         )

@@ -41,9 +41,6 @@ class Arguments(BaseModel):
     owner: Name | None = Field(
         None, description="Act for this user only. Leave it out if the connection is already one user's."
     )
-    namespace: list[Name] = Field(
-        [], description="Usually left out. The names that lead to a namespace inside the connection's own."
-    )
 
     @property
     def target(self) -> str | None:

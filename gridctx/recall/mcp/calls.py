@@ -20,7 +20,7 @@ class Call:
     def recall(self) -> Recall:
         """The view that the call names. It is a tool's only way to memories and contexts."""
         if not self.is_in_scope:
-            raise NotFoundError("the namespace or the owner does not exist")
+            raise NotFoundError("the owner does not exist")
         return self._everyones if self.entry.owner is None else self._everyones.as_owner(self.entry.owner)
 
     async def absent(self, kind: str, id: str) -> NotFoundError:

@@ -3,14 +3,12 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, NamedTuple
 
 from mcp.server.mcpserver.exceptions import ToolError
 from prometheus_client import CollectorRegistry
 
 from gridctx import InvalidError, OutcomeUnknownError, UnavailableError
-from gridctx.chain.keys import inner_namespace
 from gridctx.metrics import metrics_for
 from gridctx.recall import Recall
 from gridctx.recall.mcp.arguments import Arguments, read_arguments
@@ -85,6 +83,4 @@ def _explain(error: Exception, entry: Entry) -> str:
 
 
 def _describe(entry: Entry, given: Arguments) -> None:
-    namespace = entry.namespace + given.namespace
-    reduce(inner_namespace, namespace, "")  # which checks their length in all
-    entry.namespace, entry.owner, entry.context = namespace, given.owner or entry.owner, given.target
+    entry.owner, entry.context = given.owner or entry.owner, given.target
