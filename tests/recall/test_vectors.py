@@ -153,6 +153,7 @@ async def test_a_filter_that_passes_one_row_in_a_hundred_still_fills_the_limit(c
             return await fetch(session, statement, *arguments)
 
         monkeypatch.setattr(postgres._Session, "fetch", explain)
+        monkeypatch.setattr(postgres, "_STEP_COST", 0)  # which would count once the table has been analysed
     # By the choice that it makes, then through the graph, then through a graph that gives up.
     for exact_up_to, setting, expected in [(5000, "", [False]), (0, "", [True]), (0, "off", [True, False])]:
         monkeypatch.setattr(postgres, "EXACT_UP_TO", exact_up_to)

@@ -72,8 +72,12 @@ class Session(ABC):
         """Return the argument for `VECTOR(?)`. `STORED(vector)` reads it back."""
 
     @abstractmethod
-    async def nearest(self, vector: Matrix, count: int, allowed: Numbers | None, among: int) -> Scored:
-        """Return `count` chunks of the scope, if it has that many. About `among` chunks qualify."""
+    async def nearest(self, vector: Matrix, least: int, count: int, allowed: Numbers | None, among: int) -> Scored:
+        """Return from `least` to `count` chunks of the scope, if it has that many. About `among` chunks qualify."""
+
+    async def beside(self, reading: Coroutine[Any, Any, Scored], compute: Callable[[], T]) -> tuple[Scored, T]:
+        """Do both, at once if the database is another process."""
+        return await reading, compute()
 
 
 Work = Callable[[Session], Coroutine[Any, Any, T]]

@@ -54,12 +54,18 @@ async def find(session: Session, query: Query, filters: Filters, now: int) -> Fo
     allowed = await _allowed(session, filters) if chunks else NOTHING.addresses
     if allowed is not None and not len(allowed):
         return Found([], [], model)
-    depth = max(_DEPTH, query.limit)
-    lists = await _postings(session, query.terms)
-    words = bm25.score([np.sort(each) for each in lists.values()], chunks, length, _SLACK * depth, allowed)
-    meanings = NOTHING
+    depth, lists = max(_DEPTH, query.limit), await _postings(session, query.terms)
+
+    def by_words() -> Scored:
+        return bm25.score([np.sort(each) for each in lists.values()], chunks, length, _SLACK * depth, allowed)
+
     if query.vector is not None and query.model == model and query.vector.any():
-        meanings = await session.nearest(query.vector, depth, allowed, chunks if allowed is None else len(allowed))
+        among = chunks if allowed is None else len(allowed)
+        meanings, words = await session.beside(
+            session.nearest(query.vector, query.limit, depth, allowed, among), by_words
+        )
+    else:
+        meanings, words = NOTHING, by_words()
     return Found(*await _hits(session, _fuse(words, meanings, _SLACK * query.limit), query.limit), model)
 
 
@@ -145,9 +151,9 @@ def _fuse(words: Scored, meanings: Scored, count: int) -> Scored:
 
 async def _hits(session: Session, best: Scored, count: int) -> tuple[list[Hit], list[str]]:
     found = await session.fetch(
-        f"""SELECT address, chunk.label, chunk.text, chunk.metadata, chunk.owner, chunk.time, message_index, kind, id
-        FROM (SELECT * FROM recall_chunks WHERE {session.scope.condition} AND address IN NUMBERS(?)) AS chunk
-        JOIN recall_sources ON number = address >> {POSITION_BITS}""",
+        f"""SELECT address, label, text, metadata, owner, time, message_index,
+        (SELECT kind || ' ' || id FROM recall_sources WHERE number = address >> {POSITION_BITS})
+        FROM recall_chunks WHERE {session.scope.condition} AND address IN NUMBERS(?)""",
         *session.scope.arguments,
         best.addresses,
     )
@@ -165,6 +171,7 @@ async def _hits(session: Session, best: Scored, count: int) -> tuple[list[Hit], 
             context_id=id if kind == "context" else None,
             message_index=message_index,
         )
-        for (_, _, text, metadata, owner, time, message_index, kind, id), score in ranked[:count]
+        for (_, _, text, metadata, owner, time, message_index, source), score in ranked[:count]
+        for kind, _, id in [source.partition(" ")]
     ]
     return hits, [row[1] for row, _ in ranked[:count]]

@@ -3,16 +3,18 @@
 Every setting lasts for one transaction, and no statement has a name, so a pooler may stand in between.
 """
 
+import asyncio
 import itertools
 import json
 import logging
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from cachetools import TTLCache
 
 from gridctx import CorruptError, GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
 from gridctx.backends.postgres import failures
@@ -24,6 +26,8 @@ from gridctx.recall.models.bert import Matrix
 
 EXACT_UP_TO = 5000
 """Among so few chunks, reading all their vectors is quicker than walking the graph past everyone else's."""
+_STEP_COST = 35
+"""How many vectors can be read in the time of one step of that walk."""
 
 _TYPES = {
     "text": 'TEXT COLLATE "C"',
@@ -49,6 +53,7 @@ class Postgres(Database):
         self.address, self.schema = source.address, f'"{source.schema}"'
         self.lock = f"hashtextextended('gridctx.recall {source.schema}', 0)"
         self.search_path = f"{self.schema}, public"  # where pgvector goes, if it is not installed yet
+        self.sizes: TTLCache[str, float] = TTLCache(1, ttl=60)
         self._pool, self._name, self._is_open = Pool(source, timeout), source.schema, False
 
     async def open(self) -> None:
@@ -165,16 +170,44 @@ class _Session(Session):
         """Whole numbers are written several times faster than fractions."""
         return json.dumps(np.rint(vector * 1e5).astype(int).tolist(), separators=("e-5,", ""))[:-1] + "e-5]"
 
-    async def nearest(self, vector: Matrix, count: int, allowed: Numbers | None, among: int) -> Scored:
-        where = self.scope.condition + " AND address IN NUMBERS(?)" * (allowed is not None)
-        arguments = self.encode(vector), *self.scope.arguments, *(() if allowed is None else (allowed,)), count
-        query = (
-            f"SELECT address, (vector <#> VECTOR(?)) {{}} AS far FROM recall_vectors WHERE {where} ORDER BY far LIMIT ?"
-        )
-        rows = await self.fetch(query.format(""), *arguments) if among > EXACT_UP_TO else []
-        if len(rows) < min(count, among):  # a walk of the graph gives up after `hnsw.max_scan_tuples`
-            rows = await self.fetch(query.format("+ 0"), *arguments)  # which the graph cannot order
+    async def beside(self, reading: Coroutine[Any, Any, Scored], compute: Callable[[], T]) -> tuple[Scored, T]:
+        task = asyncio.create_task(reading)
+        try:
+            await asyncio.sleep(0)  # for its statement to be sent
+            computed = compute()
+            return await task, computed
+        finally:
+            task.cancel()
+
+    async def nearest(self, vector: Matrix, least: int, count: int, allowed: Numbers | None, among: int) -> Scored:
+        """The graph is asked for half of `count`, so that one walk will do even if the filters drop some."""
+
+        async def fetch(order: str, test: str, passing: Callable[[Numbers], object], most: int) -> list[Any]:
+            filters = {} if allowed is None else {f"AND address {test}": passing(allowed)}
+            query = f"""SELECT address, (vector <#> VECTOR(?)) {order} AS far FROM recall_vectors
+                WHERE {self.scope.condition} {"".join(filters)} ORDER BY far LIMIT ?"""
+            return await self.fetch(query, self.encode(vector), *self.scope.arguments, *filters.values(), most)
+
+        rows, enough = [], max(least, count // 2)
+        if among > EXACT_UP_TO and among > _STEP_COST * enough * await self._vectors_in_all() / among:
+            rows = await fetch("", "<@ (SELECT ?::text::int8multirange)", _ranges, enough)
+        if len(rows) < min(enough, among):  # a walk of the graph gives up after `hnsw.max_scan_tuples`
+            rows = await fetch("+ 0", "IN NUMBERS(?)", _argument, count)  # which the graph cannot order
         return Scored.best(numbers(row[0] for row in rows), -np.array([row[1] for row in rows], np.float32), count)
+
+    async def _vectors_in_all(self) -> float:
+        """By the last analysis, and of every tenant."""
+        if (count := self._database.sizes.get("vectors")) is None:
+            [(count,)] = await self.fetch("SELECT reltuples FROM pg_class WHERE oid = 'recall_vectors'::regclass")
+            self._database.sizes["vectors"] = count
+        return float(count)
+
+
+def _ranges(ordered: Numbers) -> str:
+    """A conversation's addresses are a run, and Postgres searches ranges by halving, but an array from end to end."""
+    gaps = np.flatnonzero(np.diff(ordered) > 1)
+    firsts, lasts = ordered[np.append(0, gaps + 1)].tolist(), ordered[np.append(gaps, -1)].tolist()
+    return f"{{{','.join(map('[{},{}]'.format, firsts, lasts))}}}"
 
 
 def _guards(table: str) -> list[str]:
@@ -198,8 +231,9 @@ def _text(text: str) -> str:
 
 @lru_cache(256)
 def _translate(statement: str) -> str:
+    """The driver would have to ask about any array but one of text. A subquery is cast once, and not for each row."""
     for ours, theirs in {
-        "IN NUMBERS(?)": "= ANY(?::text::bigint[])",  # the driver would have to ask about any array but one of text
+        "IN NUMBERS(?)": "= ANY((SELECT ?::text::bigint[])::bigint[])",
         "IN TEXTS(?)": "= ANY(?::text[])",
         "VECTOR(?)": "?::text::halfvec",
         "STORED(vector)": "vector::text",

@@ -96,7 +96,7 @@ class _Session(Session):
     def encode(self, vector: Matrix) -> object:
         return vector.astype("<f2").tobytes()
 
-    async def nearest(self, vector: Matrix, count: int, allowed: Numbers | None, among: int) -> Scored:
+    async def nearest(self, vector: Matrix, least: int, count: int, allowed: Numbers | None, among: int) -> Scored:
         owners = await self.fetch(
             f"SELECT owner, edition, model FROM recall_owners, recall_state WHERE {self.scope.condition}",
             *self.scope.arguments,
