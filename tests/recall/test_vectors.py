@@ -7,7 +7,7 @@ import pytest
 
 from gridctx import InvalidError, UnavailableError
 from gridctx.recall import Embedder
-from gridctx.recall.index import postgres
+from gridctx.recall.index import postgres, postgres_session
 from tests.recall.conftest import ON_POSTGRES
 from tests.recall.support import Toy, eventually, sql, texts
 
@@ -145,18 +145,18 @@ async def test_a_filter_that_passes_one_row_in_a_hundred_still_fills_the_limit(c
     await fill(recall := await connect(embedder=Toy()), random.Random(1))
     plans = []
     if index.startswith("postgres"):
-        fetch = postgres._Session.fetch
+        fetch = postgres_session.PostgresSession.fetch
 
         async def explain(session, statement, *arguments):
             if "<#>" in statement:
                 plans.append("recall_graph" in str(await fetch(session, f"EXPLAIN {statement}", *arguments)))
             return await fetch(session, statement, *arguments)
 
-        monkeypatch.setattr(postgres._Session, "fetch", explain)
-        monkeypatch.setattr(postgres, "_STEP_COST", 0)  # which would count once the table has been analysed
+        monkeypatch.setattr(postgres_session.PostgresSession, "fetch", explain)
+        monkeypatch.setattr(postgres_session, "_STEP_COST", 0)  # which would count once the table has been analysed
     # By the choice that it makes, then through the graph, then through a graph that gives up.
     for exact_up_to, setting, expected in [(5000, "", [False]), (0, "", [True]), (0, "off", [True, False])]:
-        monkeypatch.setattr(postgres, "EXACT_UP_TO", exact_up_to)
+        monkeypatch.setattr(postgres_session, "EXACT_UP_TO", exact_up_to)
         monkeypatch.setattr(
             postgres, "_READING", postgres._READING.replace("relaxed_order", setting or "relaxed_order")
         )
