@@ -36,7 +36,8 @@ def score(lists: Sequence[Numbers], chunks: int, length: int, count: int, allowe
     scores = np.zeros(len(candidates), np.float32)
     for postings, rarity in zip(lists, rarities, strict=True):
         found = postings.take(np.searchsorted(postings, windows << CODE_BITS), mode="clip")
-        scores += rarity * _saturate(np.where(found >> CODE_BITS == windows, shares[found & CODES], 0) @ weights)
+        near = np.where(found >> CODE_BITS == windows, shares[found & CODES], 0)
+        scores += rarity * _saturate(np.einsum("ij,j", near, weights))  # `@` can warn of a NaN that is not there
     return Scored.best(candidates, scores, count)
 
 

@@ -33,6 +33,19 @@ _VECTORS = (
         namespace TEXT NOT NULL, owner TEXT NOT NULL, vector BLOB NOT NULL)""",
     "CREATE INDEX recall_owners_vectors ON recall_vectors (namespace, owner, serial)",
 )
+# Without statistics SQLite takes `namespace = ?` for selective, and walks all of a namespace to find ten addresses.
+# These are fixed, so that plans are the same at any size: an index's rows, then those that share each of its prefixes.
+_STATISTICS = (
+    "ANALYZE recall_state",  # which makes their table
+    """INSERT INTO sqlite_stat1 VALUES
+        ('recall_chunks', 'recall_by_time', '1000000 100000 5000 10 1 noskipscan'),
+        ('recall_sources', 'sqlite_autoindex_recall_sources_1', '100000 10000 5000 1'),
+        ('recall_sources', 'recall_recent', '50000 5000 1 1'),
+        ('recall_sources', 'recall_owners_recent', '50000 5000 5 1 1'),
+        ('recall_sources', 'recall_due', '1000 100 1'),
+        ('recall_sources', 'recall_unembedded', '100 1')""",
+    "ANALYZE sqlite_master",  # which reads them
+)
 
 Copies = TTLCache[tuple[str | None, str, int], VectorCopy]
 
@@ -41,7 +54,8 @@ class Sqlite(Database):
     def __init__(self, path: Path) -> None:
         if sqlite3.sqlite_version_info < _OLDEST:
             raise InvalidError(f"the index needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}")
-        schema = Schema("recall_state", tables.VERSION, tables.creation(name=secrets.token_hex(8), **_TYPES))
+        creation = tables.creation(name=secrets.token_hex(8), **_TYPES)
+        schema = Schema("recall_state", tables.VERSION, (*creation, *_STATISTICS))
         self._writer, self._reader = (Worker(path, synced=True, schema=schema) for _ in range(2))
         self.address = self._writer.address
         self._copies: Copies = TTLCache(1 << 62, _COPY_SECONDS)  # for the reader's thread alone
