@@ -1,1 +1,8 @@
 pytest_plugins = ["pytester", "tests.servers", "tests.redis_servers", "tests.postgres_servers"]
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Keep bytes and long text out of test ids, on which all workers must agree: gzip data holds the time."""
+    if isinstance(val, bytes) or (isinstance(val, str) and len(val) > 80):
+        return argname
+    return None
