@@ -18,10 +18,10 @@ from gridctx.metrics import metrics_for
 from gridctx.operations.notices import announce
 from gridctx.process import watch_over
 from gridctx.settings import default_options, read_settings
+from gridctx.tiers.runtime import Runtime
+from gridctx.tiers.shared import Tiers
 from gridctx.transfer.fetching import Fetcher, OldStore
 from gridctx.turns.replica import Replica
-from gridctx.turns.runtime import Runtime
-from gridctx.turns.tiers import Tiers
 
 log = logging.getLogger("gridctx")
 

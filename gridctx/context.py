@@ -7,8 +7,8 @@ from typing import Any, Generic, TypeVar, cast
 from gridctx.chain.keys import split_key
 from gridctx.chain.tips import show_tip
 from gridctx.errors import InvalidError, TooLargeError
-from gridctx.history import to_datetime
 from gridctx.settings import Durability, OnConflict
+from gridctx.times import to_datetime
 from gridctx.turns.branch import View
 from gridctx.turns.turn import Turn
 from gridctx.values.copy import Copier

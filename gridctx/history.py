@@ -1,7 +1,7 @@
 """What the store tells about a context: its summary, and its commits."""
 
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, Literal
 
 from gridctx.chain.callers import first_segment
@@ -10,10 +10,10 @@ from gridctx.chain.head import Head
 from gridctx.chain.keys import describe, split_key
 from gridctx.chain.tips import show_tip
 from gridctx.errors import CorruptError
+from gridctx.times import to_datetime
 from gridctx.values.copy import Copier
 from gridctx.values.ops import Op
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 OPERATIONS: tuple[Literal["set", "delete", "append", "splice"], ...] = ("set", "delete", "append", "splice")
 
 
@@ -72,14 +72,6 @@ class Commit:
         """The messages that it appended."""
         appends = (change for change in self.changes if change.op == "append" and change.path == ("messages",))
         return [message for change in appends for message in change.value]
-
-
-def to_datetime(microseconds: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=microseconds)
-
-
-def to_microseconds(time: datetime) -> int:
-    return (time - _EPOCH) // timedelta(microseconds=1)
 
 
 def summarise(key: str, head: Head, committed: str | None = None) -> Summary:

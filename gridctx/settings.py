@@ -13,11 +13,13 @@ from gridctx.chain.keys import check_name
 from gridctx.chain.retention import Keep
 from gridctx.chain.tips import Place, parse_place
 from gridctx.errors import InvalidError
+from gridctx.times import MICROSECONDS
 
 Durability = Literal["grid", "archive"]
 OnConflict = Literal["merge", "fail", "overwrite"]
 OnError = Literal["discard", "save"]
 
+LONGEST_LEASE = 3600
 _LONGEST = 100 * 365 * 86400
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,12})?) ?([smhd])")
@@ -108,7 +110,7 @@ def _keep(value: Any, source: str) -> Keep:
     if type(value) is int and 0 <= value < 1 << 40:
         return Keep(commits=value)
     if (age := read_duration(value)) and 0 < age <= _LONGEST:
-        return Keep(age=int(age * 1_000_000))
+        return Keep(age=int(age * MICROSECONDS))
     raise InvalidError(f'{source} must be a number of commits, an age such as "30d" or a timedelta, or "all"')
 
 

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar, Unpack,
 
 from prometheus_client import CollectorRegistry
 
-from gridctx import catalogue
-from gridctx.chain.keys import check_name, describe, inner_namespace, make_key, names_within, split_reserved
+from gridctx.chain.keys import absent, check_name, describe, inner_namespace, make_key, names_within, split_reserved
 from gridctx.chain.tips import Place, parse_place
 from gridctx.connection import Connection
 from gridctx.context import Context, make_current
 from gridctx.errors import ConflictError, GridctxError, InvalidError, TooLargeError
-from gridctx.history import Commit, Summary, describe_commit, summarise, to_microseconds
-from gridctx.operations import erasing, inspecting, notices, rewriting, warming
+from gridctx.history import Commit, Summary, describe_commit, summarise
+from gridctx.operations import catalogue, erasing, inspecting, notices, rewriting, warming
 from gridctx.operations.health import Health, health
 from gridctx.operations.inspecting import Inspection
 from gridctx.settings import Options, TurnOptions, read_options, read_seconds
 from gridctx.subscription import Subscription
+from gridctx.times import to_microseconds
 from gridctx.transfer.chains import build_chain
 from gridctx.transfer.exporting import export
 from gridctx.transfer.restoring import Restored, restore
@@ -29,7 +29,6 @@ from gridctx.transfer.shapes import normalise
 from gridctx.turns.draft import Draft
 from gridctx.turns.lease import Lease, Leases
 from gridctx.turns.reads import Reads
-from gridctx.turns.replica import absent
 from gridctx.turns.turn import Turn
 from gridctx.turns.update import update
 from gridctx.values.copy import Copier
@@ -304,7 +303,7 @@ class Store:
 
     async def health(self) -> Health:
         """Try both tiers, for two seconds at most. It never raises."""
-        return await health(self._connection)
+        return await health(self._connection.replica, self._connection.settings.timeout)
 
     async def flush(self) -> None:
         """Return once the archive has every commit that this replica has acknowledged."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from gridctx.context import Context
 from gridctx.errors import ConflictError
 from gridctx.operations.notices import LEASE, MOST_NOTICES, NAMESPACE, SUBSCRIBERS, inbox_of
-from gridctx.turns.runtime import MICROSECONDS
+from gridctx.times import MICROSECONDS
 
 if TYPE_CHECKING:
     from gridctx.store import Store

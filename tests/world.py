@@ -14,7 +14,7 @@ from gridctx.backends.memory import MemoryArchive, MemoryGrid
 from gridctx.chain.head import Head
 from gridctx.chain.keys import make_key
 from gridctx.connection import Connection
-from gridctx.turns.runtime import Runtime
+from gridctx.tiers.runtime import Runtime
 from gridctx.upkeep.roster import ROSTER_KEY
 from tests.raw import decompressed
 

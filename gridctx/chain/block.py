@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from gridctx.chain import record
 from gridctx.chain.commit import ID_SIZE, Commit, Entry, next_tip
 from gridctx.errors import CorruptError
+from gridctx.times import MICROSECONDS
 from gridctx.values.codec import pack, unpack
 
 PIECE_SIZE = 1 << 20
@@ -71,7 +72,7 @@ def place(body: bytes, generation: int, redactions: int, now: int) -> bytes | Bl
     """Return a commit as it goes into a head: its record, or a block to be stored first."""
     if len(body) < 16 * INLINE_LIMIT and len(stored := record.wrap(record.Kind.COMMIT, body)) <= INLINE_LIMIT:
         return stored
-    stamp = f"t{now // 1_000_000}" + f"r{redactions}" * bool(redactions)
+    stamp = f"t{now // MICROSECONDS}" + f"r{redactions}" * bool(redactions)
     return make_block(record.Kind.BLOCK, pack([body]), generation, stamp)
 
 
@@ -113,4 +114,4 @@ def is_abandoned(piece_name: str, generation: int, revision: int, redactions: in
         return False
     if parts[1]:
         return int(parts[1]) <= revision
-    return int(parts[3] or 0) < redactions or int(parts[2]) + LARGE_COMMIT_GRACE < now // 1_000_000
+    return int(parts[3] or 0) < redactions or int(parts[2]) + LARGE_COMMIT_GRACE < now // MICROSECONDS

@@ -2,11 +2,13 @@
 
 import re
 
-from gridctx.errors import InvalidError, TooLargeError
+from gridctx.errors import InvalidError, NotFoundError, TooLargeError
 
 MAX_NAME = 256
 RESERVED = "gridctx."
 """It begins the names of gridctx's own namespaces."""
+DOCUMENTS = "gridctx.documents"
+"""The inner namespace with what owners keep beside their conversations. It goes with them."""
 # Not `str.isprintable`, which refuses the joiners and spaces of many languages, and varies with the Python.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _SEPARATOR = "\x1f"  # not printable, so in no name, and no two contexts share a key
@@ -80,3 +82,12 @@ def describe(key: str) -> str:
     namespace, id = split_key(key)
     inside = " / ".join(map(repr, names_within("", namespace)))
     return f"context {id!r} in namespace {inside}" if inside else f"context {id!r}"
+
+
+def absent(key: str) -> NotFoundError:
+    """One wording for absent, expired and someone else's, so that the error tells a stranger nothing."""
+    return NotFoundError(f"{describe(key)} does not exist")
+
+
+def gone(key: str) -> NotFoundError:
+    return NotFoundError(f"{describe(key)} expired or was deleted after this turn began")

@@ -15,7 +15,7 @@ from gridctx.cli.changing import existing_store
 from gridctx.cli.errors import CommandError
 from gridctx.cli.output import fields, moment, note, say, say_json
 from gridctx.history import describe_commit
-from gridctx.turns.reader import Reader
+from gridctx.tiers.reader import Reader
 from gridctx.values.copy import Copier, show_path
 from gridctx.values.json import write_stored
 from gridctx.values.ops import ABSENT, EMPTY, MESSAGES, Document, apply

@@ -6,16 +6,16 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
-from gridctx import catalogue
 from gridctx.chain.keys import make_key, names_within
 from gridctx.cli import looking
 from gridctx.cli.errors import CommandError
 from gridctx.cli.output import answer, counted, fields, moment, namespace_name, size, table
 from gridctx.errors import CorruptError, NotFoundError
-from gridctx.history import Summary, to_datetime
-from gridctx.operations import inspecting
+from gridctx.history import Summary
+from gridctx.operations import catalogue, inspecting
 from gridctx.operations.inspecting import Inspection
-from gridctx.turns.reader import Reader
+from gridctx.tiers.reader import Reader
+from gridctx.times import to_datetime
 from gridctx.turns.replica import Replica
 from gridctx.values.ops import message_growth
 

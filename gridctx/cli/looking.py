@@ -25,11 +25,11 @@ from gridctx.cli.stores import require_store, unopened_tiers
 from gridctx.errors import CorruptError, NotFoundError
 from gridctx.metrics import metrics_for
 from gridctx.settings import Settings, read_settings
-from gridctx.turns.blocks import MissingBlockError
-from gridctx.turns.reader import Reader
+from gridctx.tiers.blocks import MissingBlockError
+from gridctx.tiers.reader import Reader
+from gridctx.tiers.runtime import Runtime
+from gridctx.tiers.shared import Tiers, archived_head
 from gridctx.turns.replica import Replica
-from gridctx.turns.runtime import Runtime
-from gridctx.turns.tiers import Tiers, archived_head
 from gridctx.upkeep.roster import ROSTER_KEY, Roster, decode_roster
 
 T = TypeVar("T")

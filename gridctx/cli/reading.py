@@ -4,18 +4,18 @@ import json
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from gridctx import catalogue
 from gridctx.chain.head import Head
-from gridctx.chain.keys import check_name, describe, make_key, names_within, split_reserved
+from gridctx.chain.keys import DOCUMENTS, check_name, describe, make_key, names_within, split_reserved
 from gridctx.chain.state import State
 from gridctx.chain.tips import show_tip
 from gridctx.cli import looking
 from gridctx.cli.errors import CommandError
 from gridctx.cli.output import counted, moment, namespace_name, note, say, say_json, size, table
 from gridctx.errors import CorruptError
-from gridctx.history import Summary, summarise, to_datetime
-from gridctx.operations.erasing import DOCUMENTS
-from gridctx.turns.reader import Reader
+from gridctx.history import Summary, summarise
+from gridctx.operations import catalogue
+from gridctx.tiers.reader import Reader
+from gridctx.times import to_datetime
 from gridctx.turns.replica import Replica
 from gridctx.values.json import write_stored
 

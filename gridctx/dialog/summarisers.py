@@ -15,13 +15,10 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any
 
-from gridctx import Context, SyncContext
+from gridctx import Context, GridctxError, InvalidError, LockedError, NotFoundError, Store, SyncContext, SyncStore
 from gridctx.blocking import run_blocking, settled
 from gridctx.dialog.summaries import SUMMARY_KEY, Batch, RunningSummary, digest_of, next_batch, summary_of
 from gridctx.dialog.tokens import Counter, check_counter, check_tokens, estimate_tokens
-from gridctx.errors import GridctxError, InvalidError, LockedError, NotFoundError
-from gridctx.store import Store
-from gridctx.sync import SyncStore
 
 log = logging.getLogger("gridctx")
 

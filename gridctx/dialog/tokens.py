@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from gridctx.errors import InvalidError
+from gridctx import InvalidError
 
 Counter = Callable[[Any], int]
 

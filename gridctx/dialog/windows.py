@@ -4,11 +4,10 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
-from gridctx import Context, SyncContext
+from gridctx import Context, InvalidError, SyncContext
 from gridctx.dialog.steps import Step, is_system, plain, prompt_length, steps_from_end
 from gridctx.dialog.summaries import summary_of
 from gridctx.dialog.tokens import Counter, check_counter, check_tokens, estimate_tokens, total
-from gridctx.errors import InvalidError
 
 log = logging.getLogger("gridctx")
 

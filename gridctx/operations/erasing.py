@@ -5,15 +5,22 @@ from contextlib import suppress
 from functools import reduce
 from typing import Any
 
-from gridctx import catalogue
 from gridctx.chain.head import Head
-from gridctx.chain.keys import RESERVED, inner_namespace, is_context_key, is_key_within, names_within, nested, split_key
+from gridctx.chain.keys import (
+    DOCUMENTS,
+    RESERVED,
+    inner_namespace,
+    is_context_key,
+    is_key_within,
+    names_within,
+    nested,
+    split_key,
+)
 from gridctx.errors import CorruptError, InvalidError
+from gridctx.operations import catalogue
 from gridctx.turns.replica import Replica
 from gridctx.upkeep.scan import scan_heads
 
-DOCUMENTS = "gridctx.documents"
-"""The inner namespace with what owners keep beside their conversations. It goes with them."""
 _MOST_PASSES = 3
 _AT_ONCE = 1000
 

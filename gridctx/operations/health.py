@@ -1,12 +1,12 @@
 """Whether a replica can serve, answered within the time that a readiness probe allows."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from gridctx.connection import Connection
 from gridctx.errors import GridctxError
+from gridctx.turns.replica import Replica
 
 _PATIENCE = 2.0
 
@@ -36,11 +36,11 @@ class Health:
         return self.status != "down"
 
 
-async def health(connection: Connection) -> Health:
-    patience = min(connection.settings.timeout, _PATIENCE)
+async def health(connect: Callable[[], Awaitable[Replica]], timeout: float) -> Health:
+    patience = min(timeout, _PATIENCE)
     try:
         async with asyncio.timeout(patience):
-            replica = await connection.replica()
+            replica = await connect()
         if not replica.is_open:
             raise GridctxError("the store is shutting down")
     except (GridctxError, TimeoutError) as error:

@@ -9,10 +9,11 @@ from gridctx.chain.head import Head, is_placeholder
 from gridctx.chain.keys import split_key
 from gridctx.chain.record import Unreadable
 from gridctx.errors import CorruptError
-from gridctx.history import Summary, summarise, to_datetime
-from gridctx.turns.blocks import MissingBlockError
+from gridctx.history import Summary, summarise
+from gridctx.tiers.blocks import MissingBlockError
+from gridctx.tiers.shared import archived_head
+from gridctx.times import to_datetime
 from gridctx.turns.replica import Replica
-from gridctx.turns.tiers import archived_head
 from gridctx.values.codec import pack
 
 Status = Literal["active", "archived", "expired", "deleted", "unknown"]

@@ -23,10 +23,10 @@ from gridctx.chain.head import Head, is_placeholder
 from gridctx.chain.keys import split_key
 from gridctx.chain.state import State
 from gridctx.errors import CorruptError
-from gridctx.turns.blocks import Blocks
-from gridctx.turns.reader import Reader
+from gridctx.tiers.blocks import Blocks
+from gridctx.tiers.reader import Reader
+from gridctx.tiers.shared import archived_head
 from gridctx.turns.replica import Replica
-from gridctx.turns.tiers import archived_head
 from gridctx.values.codec import same
 
 Tier = Literal["grid", "archive"]

@@ -10,10 +10,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gridctx import Commit, Context, InvalidError
-from gridctx.history import to_microseconds
 from gridctx.recall.arguments import dump_metadata
 from gridctx.recall.terms import digest
-from gridctx.transfer.times import read_time
+from gridctx.times import read_time, to_microseconds
 
 METADATA = "gridctx.metadata"
 """The key of `state` for the metadata of all of a context's entries."""

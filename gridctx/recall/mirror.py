@@ -17,15 +17,14 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from gridctx import Context, CorruptError, NotFoundError, Store, TooLargeError, UnavailableError
-from gridctx.chain.keys import names_within
-from gridctx.history import to_microseconds
-from gridctx.operations.erasing import DOCUMENTS
+from gridctx.chain.keys import DOCUMENTS, names_within
 from gridctx.recall import entries, planning
 from gridctx.recall.chunks import Cutter
 from gridctx.recall.entries import Entry
 from gridctx.recall.index import chunk_rows, sources
 from gridctx.recall.index.database import Database, Scope, Work, numbers
 from gridctx.recall.index.sources import Facts, Key, Kind, Source
+from gridctx.times import to_microseconds
 
 T = TypeVar("T")
 

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gridctx import TooLargeError
-from gridctx.history import to_datetime
 from gridctx.recall.arguments import facts_of
 from gridctx.recall.chunks import Cutter
 from gridctx.recall.entries import Entry
@@ -13,6 +12,7 @@ from gridctx.recall.index.chunk_rows import Chunk
 from gridctx.recall.index.postings import ALONE, span_of
 from gridctx.recall.index.sources import Placed, Source
 from gridctx.recall.terms import terms_of, terms_of_time
+from gridctx.times import to_datetime
 
 MOST_CHUNKS = 250_000
 

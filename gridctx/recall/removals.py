@@ -10,12 +10,12 @@ from collections.abc import AsyncIterator
 from functools import partial
 
 from gridctx import InvalidError, Removal, Store, Subscription, Summary
-from gridctx.history import to_microseconds
-from gridctx.operations.erasing import DOCUMENTS
+from gridctx.chain.keys import DOCUMENTS
 from gridctx.recall.index import sources, state
 from gridctx.recall.index.database import Scope
 from gridctx.recall.index.sources import Key, Kind
 from gridctx.recall.mirror import Mirror, each, now
+from gridctx.times import to_microseconds
 
 _KINDS: dict[tuple[str, ...], Kind] = {(): "context", (DOCUMENTS,): "document"}
 _FIRST_PAGE, _PAGE = 10, 500

@@ -14,15 +14,15 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from gridctx import GridctxError, InvalidError, LockedError
-from gridctx.chain.keys import RESERVED, nested, split_reserved
+from gridctx.chain.keys import DOCUMENTS, RESERVED, nested, split_reserved
 from gridctx.metrics import Metrics
-from gridctx.operations.erasing import DOCUMENTS
 from gridctx.recall.embedding import Embedding, RejectedError
 from gridctx.recall.index import sources, state
 from gridctx.recall.index.database import Scope
 from gridctx.recall.index.sources import Key
 from gridctx.recall.mirror import LEASE, Mirror, each, now
 from gridctx.recall.removals import Removals
+from gridctx.times import MICROSECONDS
 
 _REST = 1.0
 _LOCKS = RESERVED + "recall"
@@ -137,9 +137,9 @@ class Upkeep:
     async def _pass(self, kind: _Pass) -> None:
         name, began = f"{kind.every:g} {'all' if self._follows else 'named'} {self._root}", now()
         before = await self._mirror.read(Scope(), partial(state.last_pass, name=name))
-        if before is not None and abs(began - before) < kind.every * 1e6:
+        if before is not None and abs(began - before) < kind.every * MICROSECONDS:
             return
-        since = None if kind is _DAILY else min(before or began, began) - int(kind.looks_back * 1e6)
+        since = None if kind is _DAILY else min(before or began, began) - int(kind.looks_back * MICROSECONDS)
         lock = f"{self._name}:{kind.every:g}:{self._follows}"
         with suppress(LockedError):  # another process is at it
             async with self._mirror.store.namespace(_LOCKS).open(lock, lock=True, lock_wait=0):

@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from prometheus_client import CollectorRegistry
 
 from gridctx import InvalidError, Store, SyncStore
-from gridctx.chain.keys import RESERVED, check_name, nested
+from gridctx.chain.keys import DOCUMENTS, RESERVED, check_name, nested
 from gridctx.metrics import metrics_for
-from gridctx.operations.erasing import DOCUMENTS
 from gridctx.recall import arguments
 from gridctx.recall.arguments import Metadata, check_count, check_text, check_time
 from gridctx.recall.calls import Calls

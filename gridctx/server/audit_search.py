@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from gridctx import InvalidError, Store
-from gridctx.history import to_microseconds
 from gridctx.server.audit import NAMESPACE, Entry
+from gridctx.times import to_microseconds
 
 CURSOR = "[0-9]{1,18}-[0-9a-f]{0,16}"
 _MOST_PAGES = 100

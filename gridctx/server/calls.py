@@ -12,15 +12,13 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 
 from gridctx import GridctxError, NotFoundError, Store
-from gridctx.chain.keys import inner_namespace, make_key
+from gridctx.chain.keys import DOCUMENTS, absent, inner_namespace, make_key
 from gridctx.metrics import metrics_for
-from gridctx.operations.erasing import DOCUMENTS
 from gridctx.server.audit import Entry
 from gridctx.server.door import Door
 from gridctx.server.limits import Limits, Seats
 from gridctx.server.replies import forbidden
 from gridctx.server.tokens import Token
-from gridctx.turns.replica import absent
 
 if TYPE_CHECKING:
     from gridctx.recall import Recall  # which needs an extra

@@ -4,7 +4,7 @@ from gridctx.server.audit import OUTCOMES
 from gridctx.server.audit_search import CURSOR
 from gridctx.server.parsing import Parameter
 from gridctx.server.schemas import NAME, PLACE, TEXT, TIME, TIP, array, number, one_of, text
-from gridctx.turns.lease import LONGEST_LEASE
+from gridctx.settings import LONGEST_LEASE
 from gridctx.web import _http
 
 MOST_ITEMS = 1000

@@ -10,10 +10,10 @@ from gridctx.chain.head import FOREVER, Head, Span
 from gridctx.chain.keys import check_name
 from gridctx.chain.state import State
 from gridctx.errors import InvalidError, TooLargeError
-from gridctx.history import to_microseconds
 from gridctx.settings import Settings
+from gridctx.tiers.runtime import Runtime
+from gridctx.times import MICROSECONDS, to_microseconds
 from gridctx.transfer.records import read_commits, read_document
-from gridctx.turns.runtime import MICROSECONDS, Runtime
 from gridctx.values.codec import same
 from gridctx.values.copy import Copier
 from gridctx.values.diff import diff, guarded

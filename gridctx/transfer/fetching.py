@@ -17,11 +17,11 @@ from gridctx.blocking import settled
 from gridctx.chain.head import Head
 from gridctx.chain.keys import describe, names_within, split_key, split_reserved
 from gridctx.errors import CorruptError, InvalidError, UnavailableError
+from gridctx.times import MICROSECONDS
 from gridctx.transfer.chains import Chain, build_chain
 from gridctx.transfer.restoring import Reservation
 from gridctx.transfer.shapes import normalise, overrule
 from gridctx.turns.replica import FetchError, Replica
-from gridctx.turns.runtime import MICROSECONDS
 
 
 class OldStore:

@@ -9,7 +9,8 @@ from gridctx.chain.commit import AWAITS_ARCHIVE, ID_SIZE, Commit
 from gridctx.chain.head import Head
 from gridctx.chain.keys import names_within, split_key
 from gridctx.errors import CorruptError, InvalidError
-from gridctx.history import OPERATIONS, to_datetime, to_microseconds
+from gridctx.history import OPERATIONS
+from gridctx.times import to_datetime, to_microseconds
 from gridctx.transfer.shapes import FORMAT
 from gridctx.values.diff import diff
 from gridctx.values.json import read_stored, write_stored

@@ -14,10 +14,10 @@ from typing import Literal, Self
 
 from gridctx.backends.interfaces import Row
 from gridctx.chain.head import Head, is_placeholder, is_reservation, reservation
-from gridctx.chain.keys import describe
+from gridctx.chain.keys import absent, describe
 from gridctx.errors import ConflictError, GridctxError, LockedError, OutcomeUnknownError, UnavailableError
 from gridctx.transfer.chains import Chain
-from gridctx.turns.replica import Replica, absent
+from gridctx.turns.replica import Replica
 from gridctx.values.codec import same
 
 Restored = Literal["created", "present", "deleted", "expired"]

@@ -1,1 +1,1 @@
-"""What a request waits for: loading, reading, locking and committing."""
+"""What a request waits for: opening, locking and committing a turn, and the calls that only read."""

@@ -6,16 +6,17 @@ from typing import Any
 from gridctx.chain.callers import Trace
 from gridctx.chain.commit import Commit, Entry, keyed_id
 from gridctx.chain.head import FOREVER, Head
+from gridctx.chain.keys import absent, gone
 from gridctx.chain.state import State
 from gridctx.chain.tips import show_tip
 from gridctx.errors import GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
 from gridctx.settings import TurnOptions
+from gridctx.times import MICROSECONDS
 from gridctx.turns.calls import Calls
 from gridctx.turns.draft import Draft
 from gridctx.turns.lock import Lock
 from gridctx.turns.opening import Opened
-from gridctx.turns.replica import Replica, absent, gone
-from gridctx.turns.runtime import MICROSECONDS
+from gridctx.turns.replica import Replica
 from gridctx.turns.terms import Terms, Tries
 from gridctx.turns.write import Landed, Write
 from gridctx.values.copy import Copier

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from gridctx.chain.keys import describe
 from gridctx.chain.state import State
 from gridctx.errors import ConflictError
-from gridctx.turns.reader import Reader
+from gridctx.tiers.reader import Reader
 from gridctx.values.align import hunks, shared_prefix
 from gridctx.values.codec import same
 from gridctx.values.copy import Copier, Path, show_path

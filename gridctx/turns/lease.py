@@ -10,16 +10,14 @@ from datetime import datetime
 
 from gridctx.chain.callers import Caller, Segment
 from gridctx.chain.head import Head, Hold
-from gridctx.chain.keys import check_name, describe, split_key
+from gridctx.chain.keys import absent, check_name, describe, split_key
 from gridctx.chain.tips import Place
 from gridctx.errors import ConflictError, InvalidError, LockedError, TooLargeError
-from gridctx.history import to_datetime
-from gridctx.settings import read_seconds
+from gridctx.settings import LONGEST_LEASE, read_seconds
+from gridctx.times import MICROSECONDS, to_datetime
 from gridctx.turns.lock import LEASE_MARK, is_unbroken
-from gridctx.turns.replica import Replica, absent
-from gridctx.turns.runtime import MICROSECONDS
+from gridctx.turns.replica import Replica
 
-LONGEST_LEASE = 3600
 _LONGEST_POLL = 0.05
 
 

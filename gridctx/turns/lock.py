@@ -24,9 +24,9 @@ from contextlib import suppress
 from gridctx.chain.callers import Segment
 from gridctx.chain.head import Head, Hold
 from gridctx.errors import GridctxError
-from gridctx.turns.loader import Seen
+from gridctx.tiers.loader import Seen
+from gridctx.times import MICROSECONDS
 from gridctx.turns.replica import Replica
-from gridctx.turns.runtime import MICROSECONDS
 
 LEASE_MARK = b"lease:"
 """How the token of a lease begins."""

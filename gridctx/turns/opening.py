@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 from gridctx.chain.callers import Segment
 from gridctx.chain.commit import KEY_SIZE, Commit, Entry
 from gridctx.chain.head import Head
-from gridctx.chain.keys import describe
+from gridctx.chain.keys import absent, describe, gone
 from gridctx.chain.state import State
 from gridctx.errors import ConflictError, LockedError
 from gridctx.settings import TurnOptions
+from gridctx.tiers.loader import Seen
 from gridctx.turns.calls import segment_for
-from gridctx.turns.loader import Seen
 from gridctx.turns.lock import Lock
-from gridctx.turns.replica import Replica, absent, gone
+from gridctx.turns.replica import Replica
 from gridctx.turns.turn_key import TurnKey, hash_in_chain
 
 _LONGEST_LOCK_POLL = 0.02

@@ -7,13 +7,13 @@ from typing import Any
 
 from gridctx.chain.commit import Entry
 from gridctx.chain.head import Head
-from gridctx.chain.keys import describe
+from gridctx.chain.keys import absent, describe
 from gridctx.chain.tips import Place
 from gridctx.errors import NotFoundError, UnavailableError
+from gridctx.tiers.loader import Seen
+from gridctx.tiers.reader import Reader
 from gridctx.turns.branch import View
-from gridctx.turns.loader import Seen
-from gridctx.turns.reader import Reader
-from gridctx.turns.replica import Replica, absent
+from gridctx.turns.replica import Replica
 
 _WATCH_MEMORY = 4096  # ids of commits delivered, against delivering a rescued one again
 

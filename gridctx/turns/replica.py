@@ -7,16 +7,16 @@ from functools import partial
 from typing import TypeVar
 
 from gridctx.chain.head import Head
-from gridctx.chain.keys import describe
+from gridctx.chain.keys import describe, gone
 from gridctx.chain.state import State
-from gridctx.errors import CorruptError, GridctxError, NotFoundError, OutcomeUnknownError, UnavailableError
-from gridctx.turns.blocks import Blocks, MissingBlockError
-from gridctx.turns.loader import Loader, Seen
-from gridctx.turns.local import Local
-from gridctx.turns.reader import ARCHIVE, GRID, LOCAL, Reader
-from gridctx.turns.runtime import Tasks
-from gridctx.turns.tiers import Tiers
-from gridctx.turns.writer import Writer
+from gridctx.errors import CorruptError, GridctxError, OutcomeUnknownError, UnavailableError
+from gridctx.tiers.blocks import Blocks, MissingBlockError
+from gridctx.tiers.loader import Loader, Seen
+from gridctx.tiers.local import Local
+from gridctx.tiers.reader import ARCHIVE, GRID, LOCAL, Reader
+from gridctx.tiers.runtime import Tasks
+from gridctx.tiers.shared import Tiers
+from gridctx.tiers.writer import Writer
 from gridctx.upkeep.flush import Flush
 from gridctx.upkeep.flusher import BacklogError, Flusher
 from gridctx.upkeep.janitor import Janitor
@@ -27,15 +27,6 @@ T = TypeVar("T")
 Fetch = Callable[[str, Head], Awaitable[bool]]
 
 log = logging.getLogger("gridctx")
-
-
-def absent(key: str) -> NotFoundError:
-    """One wording for absent, expired and someone else's, so that the error tells a stranger nothing."""
-    return NotFoundError(f"{describe(key)} does not exist")
-
-
-def gone(key: str) -> NotFoundError:
-    return NotFoundError(f"{describe(key)} expired or was deleted after this turn began")
 
 
 class FetchError(GridctxError):

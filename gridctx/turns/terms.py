@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 from gridctx.chain.commit import ROOT, Commit
 from gridctx.chain.head import Head
+from gridctx.chain.keys import gone
 from gridctx.errors import ConflictError, UnavailableError
 from gridctx.turns.draft import Draft
 from gridctx.turns.lock import Lock
-from gridctx.turns.replica import gone
 from gridctx.turns.turn_key import TurnKey
 
 

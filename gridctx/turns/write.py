@@ -14,15 +14,15 @@ from typing import Any, NamedTuple
 from gridctx.chain.block import Block, BlockRef, place
 from gridctx.chain.commit import AWAITS_ARCHIVE, KEYED, Commit
 from gridctx.chain.head import Head
-from gridctx.chain.keys import describe
+from gridctx.chain.keys import absent, describe, gone
 from gridctx.chain.state import State
 from gridctx.errors import ConflictError, GridctxError, TooLargeError, UnavailableError
-from gridctx.turns.blocks import is_cacheable
+from gridctx.tiers.blocks import is_cacheable
+from gridctx.tiers.loader import Seen
+from gridctx.tiers.writer import Round, Sending
 from gridctx.turns.draft import Draft
-from gridctx.turns.loader import Seen
-from gridctx.turns.replica import Replica, absent, gone
+from gridctx.turns.replica import Replica
 from gridctx.turns.terms import StaleError, Terms, Tries
-from gridctx.turns.writer import Round, Sending
 from gridctx.upkeep.flusher import BacklogError
 from gridctx.upkeep.reconcile import Kept
 from gridctx.values.codec import same

@@ -16,11 +16,11 @@ from gridctx.backends.interfaces import Row
 from gridctx.chain.head import Head, is_placeholder
 from gridctx.chain.keys import describe
 from gridctx.errors import CorruptError
-from gridctx.turns.blocks import Blocks, MissingBlockError
-from gridctx.turns.loader import Loader, Seen
-from gridctx.turns.local import Local
-from gridctx.turns.tiers import Tiers, archived_head
-from gridctx.turns.writer import Writer
+from gridctx.tiers.blocks import Blocks, MissingBlockError
+from gridctx.tiers.loader import Loader, Seen
+from gridctx.tiers.local import Local
+from gridctx.tiers.shared import Tiers, archived_head
+from gridctx.tiers.writer import Writer
 from gridctx.upkeep.reconcile import Kept, Reconciled, Reconciler
 from gridctx.upkeep.sealer import Sealed, seal
 

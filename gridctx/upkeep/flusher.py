@@ -10,10 +10,11 @@ from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
 from gridctx.chain.record import HEADER_SIZE
 from gridctx.errors import GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
+from gridctx.tiers.queues import Lines
+from gridctx.tiers.runtime import Tasks
+from gridctx.tiers.shared import Tiers
+from gridctx.times import MICROSECONDS
 from gridctx.tracing import start_span
-from gridctx.turns.queues import Lines
-from gridctx.turns.runtime import MICROSECONDS, Tasks
-from gridctx.turns.tiers import Tiers
 from gridctx.upkeep.flush import Flush, Flushed
 from gridctx.upkeep.reconcile import Kept
 

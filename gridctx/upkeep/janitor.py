@@ -13,9 +13,10 @@ from gridctx.chain.keyring import wrong_key
 from gridctx.chain.keys import describe
 from gridctx.chain.record import NO_KEY
 from gridctx.errors import CorruptError, GridctxError, InvalidError
-from gridctx.turns.local import Local
-from gridctx.turns.runtime import MICROSECONDS, Tasks
-from gridctx.turns.tiers import Tiers, archived_head
+from gridctx.tiers.local import Local
+from gridctx.tiers.runtime import Tasks
+from gridctx.tiers.shared import Tiers, archived_head
+from gridctx.times import MICROSECONDS
 from gridctx.upkeep.flusher import Flusher
 from gridctx.upkeep.remover import Remover
 from gridctx.upkeep.rewrite import Rewrite

@@ -18,9 +18,9 @@ from gridctx.chain.commit import AWAITS_ARCHIVE, ID_SIZE, Commit
 from gridctx.chain.head import Head
 from gridctx.chain.rescue import rescue
 from gridctx.errors import CorruptError
-from gridctx.turns.blocks import Blocks, MissingBlockError
-from gridctx.turns.local import Local
-from gridctx.turns.reader import Reader
+from gridctx.tiers.blocks import Blocks, MissingBlockError
+from gridctx.tiers.local import Local
+from gridctx.tiers.reader import Reader
 
 
 class Kept(NamedTuple):

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 
 from gridctx.chain.head import Head
 from gridctx.errors import GridctxError
-from gridctx.turns.blocks import Blocks
-from gridctx.turns.local import Local
-from gridctx.turns.runtime import MICROSECONDS
-from gridctx.turns.tiers import Tiers, archived_head
-from gridctx.turns.writer import Writer
+from gridctx.tiers.blocks import Blocks
+from gridctx.tiers.local import Local
+from gridctx.tiers.shared import Tiers, archived_head
+from gridctx.tiers.writer import Writer
+from gridctx.times import MICROSECONDS
 from gridctx.upkeep.flusher import Flusher
 
 

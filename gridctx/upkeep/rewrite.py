@@ -20,12 +20,12 @@ from gridctx.chain.head import Head
 from gridctx.chain.redaction import redact
 from gridctx.chain.retention import Keep, trim_due
 from gridctx.errors import CorruptError, GridctxError, UnavailableError
-from gridctx.turns.blocks import Blocks, MissingBlockError
-from gridctx.turns.local import Local
-from gridctx.turns.reader import Reader
-from gridctx.turns.runtime import MICROSECONDS
-from gridctx.turns.tiers import Tiers, archived_head
-from gridctx.turns.writer import Writer
+from gridctx.tiers.blocks import Blocks, MissingBlockError
+from gridctx.tiers.local import Local
+from gridctx.tiers.reader import Reader
+from gridctx.tiers.shared import Tiers, archived_head
+from gridctx.tiers.writer import Writer
+from gridctx.times import MICROSECONDS
 from gridctx.upkeep.flusher import Flusher
 
 Change = Callable[[Head, Chronicle], tuple[Head, Chronicle] | None]

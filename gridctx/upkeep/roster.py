@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gridctx.chain import record
 from gridctx.chain.shapes import is_number
 from gridctx.errors import CorruptError
-from gridctx.turns.tiers import Tiers
+from gridctx.tiers.shared import Tiers
 from gridctx.values.codec import NewerFormatError, pack, unpack
 
 ROSTER_KEY = "roster"

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from gridctx.chain.head import Head, is_placeholder
 from gridctx.chain.keys import is_context_key
 from gridctx.errors import CorruptError, UnavailableError
-from gridctx.turns.tiers import Tiers
+from gridctx.tiers.shared import Tiers
 
 _AT_ONCE = 128
 

@@ -6,9 +6,9 @@ from gridctx.chain import record
 from gridctx.chain.block import Block, BlockRef, commit_block, make_block
 from gridctx.chain.head import Head, Span
 from gridctx.chain.sealing import group, needs_snapshot
-from gridctx.turns.blocks import Blocks
-from gridctx.turns.local import Local
-from gridctx.turns.reader import Reader
+from gridctx.tiers.blocks import Blocks
+from gridctx.tiers.local import Local
+from gridctx.tiers.reader import Reader
 from gridctx.values.ops import message_growth
 
 

@@ -20,7 +20,7 @@ from gridctx.server.routes import ROUTES
 from gridctx.settings import Settings, default_options
 
 PINNED = Path(__file__).with_name("surface.txt")
-MODULES = ["gridctx", "gridctx.dialog", "gridctx.recall", "gridctx.server", "gridctx.testing", "gridctx.web"]
+MODULES = ["gridctx", *(f"gridctx.{name}" for name in ("backends", "dialog", "recall", "server", "testing", "web"))]
 MODULES += [f"gridctx.web.{name}" for name in ("aiohttp", "asgi", "httpx", "sse", "wsgi")]
 ADAPTERS = "adk", "aiohttp_session", "langgraph", "llamaindex", "openai_agents", "pydantic_ai"
 MODULES += [f"gridctx.adapters.{name}" for name in ADAPTERS]

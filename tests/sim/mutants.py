@@ -8,17 +8,17 @@ from types import CodeType
 from gridctx.chain import block, rescue
 from gridctx.chain.head import Head
 from gridctx.chain.state import State
+from gridctx.tiers.blocks import Blocks
+from gridctx.tiers.loader import Loader
+from gridctx.tiers.reader import Reader
+from gridctx.tiers.shared import Tiers
+from gridctx.tiers.writer import Writer
 from gridctx.turns import lock
-from gridctx.turns.blocks import Blocks
-from gridctx.turns.loader import Loader
 from gridctx.turns.lock import Lock
 from gridctx.turns.opening import Opening
-from gridctx.turns.reader import Reader
 from gridctx.turns.replica import Replica
 from gridctx.turns.terms import Terms
-from gridctx.turns.tiers import Tiers
 from gridctx.turns.write import Write
-from gridctx.turns.writer import Writer
 from gridctx.upkeep.flush import Flush
 from gridctx.upkeep.flusher import Flusher
 from gridctx.upkeep.janitor import Janitor

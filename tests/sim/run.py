@@ -16,7 +16,7 @@ from gridctx.chain import block, head, sealing
 from gridctx.chain.commit import RESCUED
 from gridctx.chain.head import Head, is_placeholder
 from gridctx.connection import Connection
-from gridctx.turns.runtime import Runtime
+from gridctx.tiers.runtime import Runtime
 from gridctx.upkeep.roster import ROSTER_KEY
 from tests.sim import checks
 from tests.sim.ledger import Ledger, Violation

@@ -19,7 +19,7 @@ from gridctx.cli.looking import key_fault, key_ids, read_roster
 from gridctx.cli.output import counted
 from gridctx.errors import CorruptError
 from gridctx.settings import Settings
-from gridctx.turns.runtime import MICROSECONDS
+from gridctx.times import MICROSECONDS
 from gridctx.upkeep.janitor import BEATS_TO_LAPSE
 from gridctx.upkeep.roster import GUEST, Roster
 

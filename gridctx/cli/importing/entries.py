@@ -5,8 +5,8 @@ from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
 
 from gridctx.errors import InvalidError
+from gridctx.times import read_time
 from gridctx.transfer.shapes import Fields, fold, normalise, overrule, read_name
-from gridctx.transfer.times import read_time
 
 
 class Entry(NamedTuple):

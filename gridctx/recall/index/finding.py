@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridctx.history import to_datetime
 from gridctx.recall.index import bm25
 from gridctx.recall.index.database import NOTHING, Numbers, Scored, Session, is_among, numbers
 from gridctx.recall.index.postings import CODE_BITS, POSITION_BITS, unpack
 from gridctx.recall.models.bert import Matrix
 from gridctx.recall.records import Hit, Status
+from gridctx.times import to_datetime
 
 _DEPTH = 40  # of each half; it is also how many candidates HNSW keeps
 _VECTORS_SHARE = 0.45

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from gridctx.backends.interfaces import Row
 from gridctx.chain.head import Head, is_placeholder, is_reservation, placeholder
 from gridctx.errors import UnavailableError
-from gridctx.turns.queues import Lines
-from gridctx.turns.tiers import Tiers, archived_head
+from gridctx.tiers.queues import Lines
+from gridctx.tiers.shared import Tiers, archived_head
 
 _PLACEHOLDER_TTL = 60
 _RESERVATION_POLL = 0.05

@@ -8,7 +8,7 @@ from gridctx.chain import record
 from gridctx.chain.block import Block, BlockRef, is_abandoned
 from gridctx.chain.head import Head, is_placeholder
 from gridctx.errors import CorruptError, GridctxError
-from gridctx.turns.tiers import Tiers, archived_head
+from gridctx.tiers.shared import Tiers, archived_head
 
 _MOST_CACHED = 16 << 20  # of one read; more would push every other context's blocks out of the grid
 

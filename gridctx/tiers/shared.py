@@ -11,9 +11,10 @@ from gridctx.chain.retention import trim_due
 from gridctx.errors import GridctxError, OutcomeUnknownError, UnavailableError
 from gridctx.metrics import Metrics
 from gridctx.settings import Settings
-from gridctx.turns.deadlines import Deadlines
-from gridctx.turns.queues import Batcher
-from gridctx.turns.runtime import MICROSECONDS, Runtime, Tasks
+from gridctx.tiers.deadlines import Deadlines
+from gridctx.tiers.queues import Batcher
+from gridctx.tiers.runtime import Runtime, Tasks
+from gridctx.times import MICROSECONDS
 
 T = TypeVar("T")
 

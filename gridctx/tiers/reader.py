@@ -8,7 +8,7 @@ from gridctx.chain.head import Head, Span
 from gridctx.chain.state import State
 from gridctx.chain.tail import newest_messages
 from gridctx.errors import CorruptError
-from gridctx.turns.blocks import Blocks
+from gridctx.tiers.blocks import Blocks
 
 LOCAL, GRID, ARCHIVE = range(3)
 

@@ -9,8 +9,6 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-MICROSECONDS = 1_000_000
-
 
 def _wall_clock() -> int:
     return time.time_ns() // 1000

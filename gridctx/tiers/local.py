@@ -9,9 +9,9 @@ from cachetools import TTLCache
 from gridctx.chain.head import Head
 from gridctx.chain.state import State
 from gridctx.settings import Settings
-from gridctx.turns.loader import Seen
-from gridctx.turns.queues import Lines
-from gridctx.turns.reader import Reader
+from gridctx.tiers.loader import Seen
+from gridctx.tiers.queues import Lines
+from gridctx.tiers.reader import Reader
 
 # What Python's objects take beyond the encoded size and a quarter, as measured on chats and coding sessions.
 _BYTES_PER_CONTEXT, _BYTES_PER_MESSAGE = 4000, 750

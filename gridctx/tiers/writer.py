@@ -14,12 +14,12 @@ from gridctx.chain.commit import Commit
 from gridctx.chain.head import Head
 from gridctx.chain.state import State
 from gridctx.errors import CorruptError, UnavailableError
-from gridctx.turns.blocks import Blocks
-from gridctx.turns.loader import Loader, Seen
-from gridctx.turns.local import Local
-from gridctx.turns.queues import Lines
-from gridctx.turns.reader import Reader
-from gridctx.turns.tiers import Tiers
+from gridctx.tiers.blocks import Blocks
+from gridctx.tiers.loader import Loader, Seen
+from gridctx.tiers.local import Local
+from gridctx.tiers.queues import Lines
+from gridctx.tiers.reader import Reader
+from gridctx.tiers.shared import Tiers
 
 T = TypeVar("T")
 

@@ -1,4 +1,4 @@
-"""A time, as other stores write it, to an aware datetime."""
+"""Times: to and from the microseconds that are stored, and from the forms in which other stores write them."""
 
 import re
 from contextlib import suppress
@@ -7,6 +7,9 @@ from decimal import Decimal
 
 from gridctx.errors import InvalidError
 
+MICROSECONDS = 1_000_000
+"""In a second."""
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]{1,20})?")
 _UTC = re.compile(r" ?(?:Z|UTC|GMT)$")
@@ -14,6 +17,14 @@ _SPACE_BEFORE_OFFSET = re.compile(r" (?=[+-][0-9:]{2,5}$)")
 _OFFSET_OF_A_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[+-]")  # which `fromisoformat` takes for a time of day
 _DAY_OR_MONTH_FIRST = re.compile(r"[0-9]{1,2}[/.-][0-9]{1,2}[/.-][0-9]{2,4}\b")
 _FIX = "write it in ISO 8601, such as 2024-02-01T09:30:00Z, or as seconds or milliseconds since 1970"
+
+
+def to_datetime(microseconds: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=microseconds)
+
+
+def to_microseconds(moment: datetime) -> int:
+    return (moment - _EPOCH) // timedelta(microseconds=1)
 
 
 def read_time(value: object, field: str, zone: tzinfo | None = None) -> datetime | None:
@@ -60,4 +71,4 @@ def _read_number(number: Decimal, field: str) -> datetime | None:
     digits = number.adjusted() + 1
     if not number.is_finite() or number < 0 or digits not in (10, 13, 16, 19):
         raise InvalidError(f"{field} is a number, but no time from 2001 to 2286: {_FIX}")
-    return _EPOCH + timedelta(microseconds=round(number.scaleb(16 - digits)))
+    return to_datetime(round(number.scaleb(16 - digits)))
