@@ -16,7 +16,7 @@ from prometheus_client import CollectorRegistry
 
 import gridctx
 from bench.api_rules import anthropic_refusal, in_anthropic_form, openai_chat_refusal
-from bench.arguments import whole_number
+from bench.command import whole_number
 from bench.corpus import CorpusError, read_corpus
 from bench.counters import real_tokens, text_counters
 from bench.workload import Conversation, Workload

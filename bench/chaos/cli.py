@@ -1,6 +1,5 @@
 """The command: the table goes to stdout, all else to stderr."""
 
-import argparse
 import shutil
 import sys
 import tempfile
@@ -12,31 +11,32 @@ from typing import get_args
 from hazelcast.errors import HazelcastError
 from pymongo.errors import PyMongoError
 
-from bench.arguments import whole_number
 from bench.chaos import network, report
 from bench.chaos.clients import STORES
 from bench.chaos.faults import FAULTS
 from bench.chaos.rig import Layout, running_rig
 from bench.chaos.trial import Plan, Row, run_trial
+from bench.command import Parser, say, whole_number
 from gridctx import GridctxError
 from gridctx.cli.local import CommandError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Return the exit status: 0 if gridctx kept its promises, 1 if not or if a trial broke off, 2 for bad input."""
-    options = _parser().parse_args(argv)
+    parser = _parser()
+    options = parser.parse_args(argv)
     ours = [name for name, store in STORES.items() if store.durability]
     stores = [store for store in STORES if store in (options.store or ours) or options.peers]
     chosen = [name for name in FAULTS if name in (options.fault or FAULTS)]
     trials = {name: own for name in chosen if (own := [s for s in stores if s in FAULTS[name].stores])}
     if sys.platform != "linux":
-        return _fail("it needs Linux", 2)
+        return parser.fail("it needs Linux", 2)
     if unmatched := [name for name in options.fault or () if name not in trials]:
-        return _fail(f"{unmatched[0]} affects only --store {' or '.join(FAULTS[unmatched[0]].stores)}", 2)
+        return parser.fail(f"{unmatched[0]} affects only --store {' or '.join(FAULTS[unmatched[0]].stores)}", 2)
     if "split" in trials and (obstacle := network.obstacle()):
         if options.fault:
-            return _fail(f"cannot split the grid: {obstacle}", 2)
-        _say(f"Leaving out the split grid: {obstacle}")
+            return parser.fail(f"cannot split the grid: {obstacle}", 2)
+        say(f"Leaving out the split grid: {obstacle}")
         del trials["split"]
 
     plan = Plan(options.writers, options.seconds, options.strikes)
@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     failure, status = None, 1
     try:
         for row in _run(trials, plan, directory):
-            _say(report.notes(row))
+            say(report.notes(row))
             rows.append(row)
     except (CommandError, GridctxError, HazelcastError, PyMongoError, OSError) as error:
         failure = f"a trial broke off: {str(error) or repr(error)}"
@@ -56,10 +56,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not failure and (failed := [row for row in rows if row.problems]):
         failure = report.notes(failed[0])
     if failure or options.keep:
-        _say(f"The journals, logs and data are in {directory}")
+        say(f"The journals, logs and data are in {directory}")
     else:
         shutil.rmtree(directory)
-    return _fail(failure, status) if failure else 0
+    return parser.fail(failure, status) if failure else 0
 
 
 def _run(trials: dict[str, list[str]], plan: Plan, directory: Path) -> Iterator[Row]:
@@ -71,25 +71,14 @@ def _run(trials: dict[str, list[str]], plan: Plan, directory: Path) -> Iterator[
         }
         if not here:
             continue
-        _say(f"Starting the servers for {', '.join(here)}")
+        say(f"Starting the servers for {', '.join(here)}")
         with running_rig(directory / f"servers-{layout}", layout, set(chain(*here.values()))) as rig:
             for name, stores in here.items():
                 yield from run_trial(rig, FAULTS[name], stores, plan, directory / name)
 
 
-def _say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
-
-
-def _fail(reason: str, status: int) -> int:
-    _say(f"chaos: {reason}")
-    return status
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="python -m bench.chaos", description="Break real servers under writers, and count what was lost."
-    )
+def _parser() -> Parser:
+    parser = Parser("bench.chaos", "Break real servers under writers, and count what was lost.")
     add = parser.add_argument
     add("--fault", metavar="NAME", choices=FAULTS, action="append", help=f"only this; repeatable: {', '.join(FAULTS)}")
     add("--store", choices=STORES, action="append", help="only this; repeatable (default: those of gridctx)")

@@ -3,8 +3,6 @@
 import argparse
 import asyncio
 import json
-import os
-import platform
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -17,18 +15,16 @@ from hazelcast.errors import HazelcastError
 from langsmith import tracing_context
 from pymongo.errors import PyMongoError
 
-from bench.arguments import whole_number
+from bench.command import Parser, chosen_workloads, machine, say
 from bench.corpus import CorpusError
 from bench.langgraph_savers import latency, storage
 from bench.langgraph_savers.contestants import CONTESTANTS, USUAL, obstacle
 from bench.langgraph_savers.scripts import Script, plain_chat, script_of
-from bench.speed.arena import say
-from bench.speed.cli import chosen_workloads, rig_on
 from bench.speed.contestants import Contestant
 from bench.speed.errors import RunError
 from bench.speed.loops import LOOPS
 from bench.speed.report import Report, Table, target_table
-from bench.speed.rig import Rig
+from bench.speed.rig import Rig, rig_on
 from gridctx import GridctxError
 from gridctx.cli.local import CommandError
 
@@ -40,26 +36,27 @@ _JVM_CALLS_PER_WARM_TURN = 300
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Return the exit status: 0 if all was verified, whatever the targets; 1 if anything failed; 2 for bad input."""
-    options = _parser().parse_args(argv)
+    parser = _parser()
+    options = parser.parse_args(argv)
     if sys.platform != "linux":
-        return _fail("it needs Linux", 2)
+        return parser.fail("it needs Linux", 2)
     if options.cluster and not (options.cluster / "router").is_dir():
-        return _fail(f"{options.cluster} is not the folder of a local cluster", 2)
+        return parser.fail(f"{options.cluster} is not the folder of a local cluster", 2)
     contestants = [each for each in CONTESTANTS if each.name in (options.contestant or ())] or list(USUAL)
     for reason in filter(None, map(obstacle, contestants)):
         if options.contestant:
-            return _fail(reason, 2)
+            return parser.fail(reason, 2)
         say(f"Left out: {reason}")
     try:
         scripts = [script_of(workload, options.turns) for workload in chosen_workloads(options, _WORKLOADS)]
         with rig_on(options.cluster) as rig, tracing_context(enabled=False):
             _run(rig, [each for each in contestants if not obstacle(each)], scripts, options)
     except CorpusError as error:
-        return _fail(error, 2)
+        return parser.fail(error, 2)
     except _FAILURES as error:
-        return _fail(error, 1)
+        return parser.fail(error, 1)
     except KeyboardInterrupt:
-        return _fail("interrupted", 130)
+        return parser.fail("interrupted", 130)
     return 0
 
 
@@ -72,8 +69,7 @@ def _run(rig: Rig, contestants: Sequence[Contestant], scripts: Sequence[Script],
         whole.targets += report.targets
         whole.data[name] = report.data
     conditions = {
-        "Cores": len(os.sched_getaffinity(0)),
-        "Python": platform.python_version(),
+        **machine(),
         "Event loop": options.loop,
         "LangGraph": version("langgraph"),
         **rig.versions,
@@ -110,31 +106,23 @@ def _reports(
             yield f"latency, {script.name}", runner.run(race)
 
 
-def _fail(reason: object, status: int) -> int:
-    say(f"bench.langgraph_savers: {reason}")
-    return status
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="python -m bench.langgraph_savers",
-        description="Measure GridctxSaver beside LangGraph's own savers, on real servers. GRIDCTX_* settings reach it.",
+def _parser() -> Parser:
+    parser = Parser(
+        "bench.langgraph_savers",
+        "Measure GridctxSaver beside LangGraph's own savers, on real servers. GRIDCTX_* settings reach it.",
     )
 
-    def count(name: str, default: int | None, text: str, lowest: int = 1) -> None:
-        add(name, metavar="N", type=whole_number(lowest), default=default, help=f"{text} (default: {default or 'all'})")
-
     add = parser.add_argument
-    add("--corpus", metavar="PATH", type=Path, help="a .jsonl[.gz] file, or a folder of them (default: generate)")
+    parser.corpus()
     add("--seed", metavar="N", type=int, default=0, help="the generator's seed (default: 0)")
     add("--section", choices=_SECTIONS, action="append", help="only this section")
     add("--workload", metavar="NAME", action="append", help="only this one; can be repeated")
     add("--contestant", choices=[each.name for each in CONTESTANTS], action="append", help="time only this; likewise")
-    count("--limit", None, "only the first N conversations of each workload")
-    count("--turns", 300, "only the first N turns of each conversation")
-    count("--round-turns", 20, "turns that a contestant takes before the next one's")
+    parser.count("--limit", None, "only the first N conversations of each workload")
+    parser.count("--turns", 300, "only the first N turns of each conversation")
+    parser.count("--round-turns", 20, "turns that a contestant takes before the next one's")
     warm_up = f"untimed turns before each workload; the JVMs first get {_JVM_CALLS_PER_WARM_TURN} calls for each"
-    count("--warm-up", 200, warm_up, lowest=0)
+    parser.count("--warm-up", 200, warm_up, lowest=0)
     add("--loop", choices=LOOPS, default="uvloop", help="the event loop of the timed turns (default: uvloop)")
     add("--cluster", metavar="DIR", type=Path, help="use the running cluster of this folder, from `gridctx up`")
     add("--json", action="store_true", help="print JSON, with every turn's seconds and the tables, instead")

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
+from bench.command import say
 from bench.langgraph_savers.contestants import GRIDCTX
 from bench.langgraph_savers.graph import GraphReplica, Saver
 from bench.langgraph_savers.scripts import Script
 from bench.speed.application import Application, running
-from bench.speed.arena import say
 from bench.speed.report import Report, Table
 from bench.speed.rig import Rig
 from bench.speed.setup import Setup

@@ -2,8 +2,6 @@
 
 import argparse
 import json
-import os
-import platform
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,16 +9,15 @@ from pathlib import Path
 from hazelcast.errors import HazelcastError
 from pymongo.errors import PyMongoError
 
-from bench.arguments import whole_number
+from bench.command import Parser, chosen_workloads, machine, whole_number
 from bench.corpus import CorpusError
 from bench.prewarm import rounds
 from bench.prewarm.report import report
 from bench.prewarm.users import draw_returning, make_users
-from bench.speed.arena import say
-from bench.speed.cli import chosen_workloads, rig_on
 from bench.speed.errors import RunError
 from bench.speed.loops import LOOPS
 from bench.speed.report import Report, Table, target_table
+from bench.speed.rig import rig_on
 from gridctx import GridctxError
 from gridctx.cli.local import CommandError
 
@@ -30,22 +27,23 @@ _RATES = (100, 1000)
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Return the exit status: 0 if all was verified, whatever the targets; 1 if anything failed; 2 for bad input."""
-    options = _parser().parse_args(argv)
+    parser = _parser()
+    options = parser.parse_args(argv)
     if sys.platform != "linux":
-        return _fail("it needs Linux", 2)
+        return parser.fail("it needs Linux", 2)
     if options.cluster and not (options.cluster / "router").is_dir():
-        return _fail(f"{options.cluster} is not the folder of a local cluster", 2)
+        return parser.fail(f"{options.cluster} is not the folder of a local cluster", 2)
     try:
         plan = _plan(options)
     except (CorpusError, RunError) as error:
-        return _fail(error, 2)
+        return parser.fail(error, 2)
     try:
         with rig_on(options.cluster) as rig:
             _show(report(plan, rounds.run(rig, plan)), options)
     except (RunError, CommandError, GridctxError, HazelcastError, PyMongoError, OSError) as error:
-        return _fail(error, 1)
+        return parser.fail(error, 1)
     except KeyboardInterrupt:
-        return _fail("interrupted", 130)
+        return parser.fail("interrupted", 130)
     return 0
 
 
@@ -68,8 +66,7 @@ def _plan(options: argparse.Namespace) -> rounds.Plan:
 
 def _show(result: Report, options: argparse.Namespace) -> None:
     conditions = {
-        "Cores": len(os.sched_getaffinity(0)),
-        "Python": platform.python_version(),
+        **machine(),
         "Event loop": options.loop,
         "Rounds": options.repeats,
     }
@@ -84,35 +81,26 @@ def _show(result: Report, options: argparse.Namespace) -> None:
     print(json.dumps(document, indent=2, default=str) if options.json else result.markdown())
 
 
-def _fail(reason: object, status: int) -> int:
-    say(f"bench.prewarm: {reason}")
-    return status
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="python -m bench.prewarm",
-        description="Measure a burst of returning users with and without prewarm, on real servers.",
+def _parser() -> Parser:
+    parser = Parser(
+        "bench.prewarm",
+        "Measure a burst of returning users with and without prewarm, on real servers.",
     )
 
-    def count(name: str, default: int | None, text: str, lowest: int = 1) -> None:
-        text += "" if default is None else f" (default: {default})"
-        add(name, metavar="N", type=whole_number(lowest), default=default, help=text)
-
     add = parser.add_argument
-    add("--corpus", metavar="PATH", type=Path, help="a .jsonl[.gz] file, or a folder of them (default: generate)")
+    parser.corpus()
     add("--seed", metavar="N", type=int, default=0, help="the seed of the generator and of the users (default: 0)")
     add(
         "--workload", metavar="NAME", nargs=1, help=f"the one that turns come from (default: {' or '.join(_WORKLOADS)})"
     )
-    count("--limit", None, "only the first N conversations of the workload")
-    count("--users", 5000, "users, each with one evicted context")
-    count("--returning", 400, "those of them who are in a burst")
-    count("--prewarm-limit", 1000, "contexts that prewarm may choose by itself")
+    parser.count("--limit", None, "only the first N conversations of the workload")
+    parser.count("--users", 5000, "users, each with one evicted context")
+    parser.count("--returning", 400, "those of them who are in a burst")
+    parser.count("--prewarm-limit", 1000, "contexts that prewarm may choose by itself")
     rate = f"users a second in a burst; can be repeated (default: {' and '.join(map(str, _RATES))})"
     add("--rate", metavar="N", type=whole_number(1), action="append", help=rate)
-    count("--repeats", 3, "rounds")
-    count("--warm-up", 60_000, "calls that warm the JVMs; 0 also leaves out the untimed round", lowest=0)
+    parser.count("--repeats", 3, "rounds")
+    parser.count("--warm-up", 60_000, "calls that warm the JVMs; 0 also leaves out the untimed round", lowest=0)
     add("--loop", choices=LOOPS, default="uvloop", help="the application's event loop (default: uvloop)")
     add("--cluster", metavar="DIR", type=Path, help="use the running cluster of this folder, from `gridctx up`")
     add("--json", action="store_true", help="print JSON, with every turn's seconds and the tables, instead")

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
+from bench.command import say
 from bench.prewarm import tiers
 from bench.prewarm.burst import Visit, serve
 from bench.prewarm.users import User, draw_returning
 from bench.scale.place import Place
-from bench.speed.arena import say
 from bench.speed.contestants import FLOOR, GRIDCTX
 from bench.speed.errors import RunError
 from bench.speed.replays import replay

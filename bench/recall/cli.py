@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench.arguments import whole_number
+from bench.command import whole_number
 from bench.recall import locomo, size
 from gridctx import GridctxError
 

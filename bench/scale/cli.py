@@ -2,8 +2,6 @@
 
 import argparse
 import json
-import os
-import platform
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -15,13 +13,12 @@ from tempfile import TemporaryDirectory
 from hazelcast.errors import HazelcastError
 from pymongo.errors import PyMongoError
 
-from bench.arguments import positive, whole_number
+from bench.command import Parser, machine, positive, say
 from bench.corpus import CorpusError, read_corpus
 from bench.generator import SHAPES, generate
 from bench.scale.plan import Plan
 from bench.scale.run import FEWEST_ACTIVE, SECTIONS, staged, steps
 from bench.scale.stage import Stage
-from bench.speed.arena import say
 from bench.speed.errors import RunError
 from bench.speed.loops import LOOPS
 from bench.speed.replays import shuffled
@@ -36,21 +33,22 @@ _USUAL_WORKLOADS = ("slots", "generated-short")
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Return the exit status: 0 if all was verified, whatever the targets; 1 if anything failed; 2 for bad input."""
-    options = _parser().parse_args(argv)
+    parser = _parser()
+    options = parser.parse_args(argv)
     if sys.platform != "linux":
-        return _fail("it reads CPU time and memory from /proc, so it needs Linux", 2)
+        return parser.fail("it reads CPU time and memory from /proc, so it needs Linux", 2)
     if options.cluster and not (options.cluster / "router").is_dir():
-        return _fail(f"{options.cluster} is not the folder of a local cluster", 2)
+        return parser.fail(f"{options.cluster} is not the folder of a local cluster", 2)
     try:
         plan = _plan(options)
         with _cluster(options) as cluster, staged(plan, cluster, partial(_cluster, options)) as stage:
             _run(stage, options)
     except CorpusError as error:
-        return _fail(error, 2)
+        return parser.fail(error, 2)
     except (RunError, CommandError, GridctxError, HazelcastError, PyMongoError, OSError) as error:
-        return _fail(str(error) or repr(error), 1)
+        return parser.fail(error, 1)
     except KeyboardInterrupt:
-        return _fail("interrupted", 130)
+        return parser.fail("interrupted", 130)
     return 0
 
 
@@ -88,8 +86,7 @@ def _conditions(plan: Plan, options: argparse.Namespace) -> dict[str, object]:
         "`janitor_interval`": plan.janitor_interval,
         "The empty store": "on the same servers" if options.cluster else "a second cluster",
         "A member's heap, MiB": None if options.cluster else options.heap,
-        "Cores": len(os.sched_getaffinity(0)),
-        "Python": platform.python_version(),
+        **machine(),
         "Event loop": plan.loop,
     }
 
@@ -124,41 +121,33 @@ def _cluster(options: argparse.Namespace) -> Iterator[LocalCluster]:
         yield cluster
 
 
-def _fail(reason: object, status: int) -> int:
-    say(f"bench.scale: {reason}")
-    return status
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="python -m bench.scale",
-        description="Fill a store on real servers, and measure it. GRIDCTX_* settings reach its replicas.",
+def _parser() -> Parser:
+    parser = Parser(
+        "bench.scale",
+        "Fill a store on real servers, and measure it. GRIDCTX_* settings reach its replicas.",
     )
-
-    def count(name: str, default: int, text: str, lowest: int = 1) -> None:
-        add(name, metavar="N", type=whole_number(lowest), default=default, help=f"{text} (default: {default:,})")
 
     def seconds(name: str, default: float, text: str) -> None:
         add(name, metavar="SECONDS", type=positive, default=default, help=f"{text} (default: {default:g})")
 
     add, defaults = parser.add_argument, Settings()
-    add("--corpus", metavar="PATH", type=Path, help="a .jsonl[.gz] file, or a folder of them (default: generate)")
+    parser.corpus()
     add("--workload", metavar="NAME", help="which to copy (default: slots, generated-short, or else the first)")
     add("--section", choices=SECTIONS, action="append", help="only this section, after the fill; can be repeated")
-    count("--active", 100_000, "contexts in the grid and the archive", lowest=FEWEST_ACTIVE)
-    count("--archived", 1_000_000, "contexts in the archive alone")
-    count("--sample", 500, "conversations to copy from, at most")
-    count("--repeats", 5, "rounds of latency")
-    count("--conversations", 40, "new conversations in a round of latency")
-    count("--warm-up", 100_000, "calls that warm each grid; with 0, latency is measured cold", lowest=0)
-    count("--idle", 5_000, "contexts for the janitor to evict")
-    count("--memory-contexts", 12_000, "contexts that each replica whose memory is measured takes a turn on")
-    count("--local-bytes", 32 << 20, "the small budget of the local tier")
-    count("--orphans", 200, "contexts that the writer commits to before it is killed")
+    parser.count("--active", 100_000, "contexts in the grid and the archive", lowest=FEWEST_ACTIVE)
+    parser.count("--archived", 1_000_000, "contexts in the archive alone")
+    parser.count("--sample", 500, "conversations to copy from, at most")
+    parser.count("--repeats", 5, "rounds of latency")
+    parser.count("--conversations", 40, "new conversations in a round of latency")
+    parser.count("--warm-up", 100_000, "calls that warm each grid; with 0, latency is measured cold", lowest=0)
+    parser.count("--idle", 5_000, "contexts for the janitor to evict")
+    parser.count("--memory-contexts", 12_000, "contexts that each replica whose memory is measured takes a turn on")
+    parser.count("--local-bytes", 32 << 20, "the small budget of the local tier")
+    parser.count("--orphans", 200, "contexts that the writer commits to before it is killed")
     seconds("--idle-after", defaults.idle_after, "that setting, wherever the janitor is waited for")
     seconds("--janitor-interval", defaults.janitor_interval, "likewise")
     seconds("--patience", 300, "how long to wait for a replica's work before failing")
-    count("--heap", 2048, "MiB of heap for each member", lowest=128)
+    parser.count("--heap", 2048, "MiB of heap for each member", lowest=128)
     add("--loop", choices=LOOPS, default="uvloop", help="the replicas' event loop (default: uvloop)")
     add("--cluster", metavar="DIR", type=Path, help="keep both stores on the running cluster of this folder")
     add("--json", action="store_true", help="print JSON, with every round and the tables, instead of the tables")

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 from bench.cluster import Cluster
+from bench.command import say
 from bench.scale.copies import Population, remove
 from bench.scale.originals import write_originals
 from bench.scale.place import Place
@@ -13,7 +14,6 @@ from bench.scale.plan import Plan
 from bench.scale.roster import settle
 from bench.scale.sections import dead_writer, eviction, fill, janitor, latency, memory
 from bench.scale.stage import Stage
-from bench.speed.arena import say
 from bench.speed.report import Report
 from gridctx.cli.local import LocalCluster
 

@@ -1,10 +1,10 @@
 """Where contestants take their turns at the servers: one at a time, warm, and on empty stores."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import ParamSpec, TypeVar
 
+from bench.command import say
 from bench.speed.contestants import FLOOR, Contestant
 from bench.speed.plan import Plan
 from bench.speed.replays import replay, shuffled
@@ -89,10 +89,6 @@ class Arena:
             for conversation in row
         ]
         self.run(replay, contestant, beginnings, plan.users, seconds, 1)
-
-
-def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
 
 
 def _padded(items: list[T], length: int = 50) -> list[T]:

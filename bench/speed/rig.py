@@ -4,16 +4,18 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from pymongo import MongoClient
 
 from bench.cluster import Cluster, ClusterSite
+from bench.command import say
 from bench.gauges import calm_down
 from bench.redis_server import ReplicatedRedis
 from bench.speed.contestants import Contestant, Service, mongodb, postgres
 from bench.speed.setup import Setup
-from gridctx.cli.local import LocalCluster, Server
+from gridctx.cli.local import CommandError, LocalCluster, Server
 from gridctx.cli.local.postgres import Postgres
 from gridctx.cli.local.redis import Redis
 
@@ -109,7 +111,13 @@ class Rig:
 
 
 @contextmanager
-def running_rig(directory: Path, cluster: LocalCluster) -> Iterator[Rig]:
-    """The cluster must be running. Other data on it are left alone."""
-    with Cluster(cluster).site() as site, ExitStack() as stack:
-        yield Rig(directory, cluster, site, stack)
+def rig_on(cluster_directory: Path | None) -> Iterator[Rig]:
+    """Use the running cluster of that folder, leaving its other data alone, or else start one."""
+    with TemporaryDirectory(prefix="gridctx-speed-") as directory, ExitStack() as stack:
+        cluster = LocalCluster(cluster_directory or Path(directory))
+        if not cluster_directory:
+            say("Starting three Hazelcast members and a MongoDB of two shards")
+            stack.enter_context(cluster)
+        elif not all(server.running for server in cluster.servers):
+            raise CommandError(f"the cluster in {cluster_directory} is not running with three members")
+        yield Rig(Path(directory), cluster, stack.enter_context(Cluster(cluster).site()), stack)

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from pymongo import MongoClient
 
+from bench.command import say
 from bench.gauges import jcmd, live_heap_bytes
 from bench.scale.checks import CHECKED, check_active, check_content
 from bench.scale.copies import Copy, Population, put_in_archive, put_in_grid
 from bench.scale.originals import Original
 from bench.scale.place import TIMEOUT
 from bench.scale.stage import Stage
-from bench.speed.arena import say
 from bench.speed.report import Report, Row, Table
 from bench.workload import to_json
 

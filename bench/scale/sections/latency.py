@@ -14,6 +14,7 @@ from statistics import median
 from typing import NamedTuple
 
 from bench.cluster import Cluster
+from bench.command import say
 from bench.gauges import calm_down
 from bench.scale import copies
 from bench.scale.checks import check_active
@@ -23,7 +24,6 @@ from bench.scale.pool import for_each
 from bench.scale.roster import LONG_AGO, date_last_scan, scanned_at, settle
 from bench.scale.stage import Stage
 from bench.speed.application import Play, running
-from bench.speed.arena import say
 from bench.speed.contestants import GRIDCTX, Contestant
 from bench.speed.report import Report, Row, Table
 from bench.speed.setup import Setup

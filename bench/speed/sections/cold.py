@@ -10,8 +10,9 @@ from typing import cast
 
 from pymongo import monitoring
 
+from bench.command import say
 from bench.speed.application import running
-from bench.speed.arena import Arena, say
+from bench.speed.arena import Arena
 from bench.speed.contestants import GRIDCTX, MONGODB, Contestant
 from bench.speed.contestants.interface import Replica
 from bench.speed.contestants.store import Gridctx

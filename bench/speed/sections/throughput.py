@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from bench.command import say
 from bench.speed import columns
-from bench.speed.arena import Arena, say
+from bench.speed.arena import Arena
 from bench.speed.contestants import GRIDCTX, MONGODB, SAFE_REDIS, Contestant
 from bench.speed.meter import Sample
 from bench.speed.replays import replay, shuffled, store_and_evict
