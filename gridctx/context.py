@@ -1,8 +1,10 @@
 """The context, as an application sees it."""
 
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from datetime import datetime
-from typing import Any, Generic, TypeVar, cast
+from types import TracebackType
+from typing import Any, Generic, NoReturn, TypeVar, cast
 
 from gridctx.chain.keys import split_key
 from gridctx.chain.tips import show_tip
@@ -151,6 +153,38 @@ class Context(ContextData):
     async def refresh(self) -> None:
         """Pull in other writers' commits. Unsaved changes stay; if they conflict, nothing is pulled in."""
         await self._turn().refresh()
+
+
+class OpenTurn:
+    """What `store.open` returns."""
+
+    def __init__(self, begin: Callable[[], Awaitable[Turn]]) -> None:
+        self._begin = begin
+        self._turn: Turn | None = None
+
+    def __enter__(self) -> NoReturn:
+        raise TypeError("use `async with store.open(...)`, or a store from `gridctx.connect_sync`")
+
+    def __exit__(self, *_: object) -> None:
+        """Never reached, but `with` looks for it first."""
+
+    async def __aenter__(self) -> Context:
+        if self._turn:
+            raise InvalidError("each turn needs its own call of `store.open`")
+        self._turn = await self._begin()
+        context = Context(self._turn, is_turn=True)
+        make_current(context)
+        return context
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if self._turn is None:
+            return
+        try:
+            await (self._turn.finish() if error is None else self._turn.abandon(error))
+        finally:
+            make_current(None)
 
 
 _open_turns: ContextVar[tuple[ContextData, ...]] = ContextVar("gridctx_open_turns", default=())

@@ -5,15 +5,14 @@ from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from functools import partial, reduce
 from inspect import isawaitable
-from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 from prometheus_client import CollectorRegistry
 
 from gridctx.chain.keys import absent, check_name, describe, inner_namespace, make_key, names_within, split_reserved
 from gridctx.chain.tips import Place, parse_place
 from gridctx.connection import Connection
-from gridctx.context import Context, make_current
+from gridctx.context import Context, OpenTurn, make_current
 from gridctx.errors import ConflictError, GridctxError, InvalidError, TooLargeError
 from gridctx.history import Commit, Summary, describe_commit, summarise
 from gridctx.operations import catalogue, erasing, inspecting, notices, rewriting, warming
@@ -118,7 +117,7 @@ class Store:
         checked = self._options(options)
         if id is None and checked.caller:
             id = checked.caller.id
-        return _OpenTurn(lambda: self._begin(id, checked, mints=True))
+        return OpenTurn(lambda: self._begin(id, checked, mints=True))
 
     async def get(self, id: str, *, at: int | str | None = None) -> Context | None:
         """Return a copy of the context, now or at a version or tip; or None if it does not exist."""
@@ -389,36 +388,6 @@ class Store:
         minted = mints and id is None
         key = make_key(self._namespace, self._connection.runtime.random(16).hex() if minted else id)
         return await Turn.begin(await self._connection.replica(), key, self._owner, options, reads=reads, minted=minted)
-
-
-class _OpenTurn:
-    def __init__(self, begin: Callable[[], Awaitable[Turn]]) -> None:
-        self._begin = begin
-        self._turn: Turn | None = None
-
-    def __enter__(self) -> NoReturn:
-        raise TypeError("use `async with store.open(...)`, or a store from `gridctx.connect_sync`")
-
-    def __exit__(self, *_: object) -> None:
-        """Never reached, but `with` looks for it first."""
-
-    async def __aenter__(self) -> Context:
-        if self._turn:
-            raise InvalidError("each turn needs its own call of `store.open`")
-        self._turn = await self._begin()
-        context = Context(self._turn, is_turn=True)
-        make_current(context)
-        return context
-
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        if self._turn is None:
-            return
-        try:
-            await (self._turn.finish() if error is None else self._turn.abandon(error))
-        finally:
-            make_current(None)
 
 
 def _place(value: int | str | None, argument: str) -> Place | None:

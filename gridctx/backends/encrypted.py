@@ -7,9 +7,9 @@ context, and not the whole batch that it came in. Placeholders and the roster ho
 from collections.abc import AsyncIterator, Mapping, Sequence
 
 from gridctx.backends.interfaces import BLOCK_TTL, Archive, BlockId, Grid, Row
-from gridctx.chain.head import is_placeholder
 from gridctx.chain.keyring import Keyring
 from gridctx.chain.keys import is_context_key
+from gridctx.chain.placeholders import is_placeholder
 from gridctx.chain.record import Unreadable
 from gridctx.errors import CorruptError
 

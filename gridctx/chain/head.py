@@ -23,7 +23,6 @@ FOREVER = LIMIT - 1
 """The lifetime of a context that is to have none, whatever the default."""
 Ending = tuple[Literal["expired", "deleted"], int]
 
-_RESERVED = b"reserved"
 _only_bytes = frozenset({bytes}).issuperset
 
 
@@ -321,22 +320,3 @@ def _read_spans(rows: Any) -> tuple[Span, ...]:
 def _nth(column: bytes, index: int) -> bytes:
     """Ids and tips are of one size."""
     return column[index * ID_SIZE : (index + 1) * ID_SIZE]
-
-
-def placeholder(nonce: bytes) -> bytes:
-    """Return what stands in the grid while a head is loaded."""
-    return record.wrap(record.Kind.PLACEHOLDER, nonce, compress=False)
-
-
-def reservation(nonce: bytes) -> bytes:
-    """Return a placeholder that others wait for: its writer is about to put a whole chain in the archive."""
-    return placeholder(nonce + _RESERVED)
-
-
-def is_reservation(data: bytes) -> bool:
-    return data.endswith(_RESERVED) and is_placeholder(data)
-
-
-def is_placeholder(data: bytes) -> bool:
-    """A loader replaces a placeholder, so a damaged head must not pass for one."""
-    return record.is_kind(data, record.Kind.PLACEHOLDER)

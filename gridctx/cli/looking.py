@@ -14,9 +14,10 @@ from prometheus_client import CollectorRegistry
 from gridctx.backends.encrypted import EncryptedArchive, EncryptedGrid
 from gridctx.backends.interfaces import Archive, Grid, Tier
 from gridctx.chain.commit import Commit
-from gridctx.chain.head import Head, is_placeholder
+from gridctx.chain.head import Head
 from gridctx.chain.keyring import wrong_key
 from gridctx.chain.keys import describe, inner_namespace
+from gridctx.chain.placeholders import is_placeholder
 from gridctx.chain.record import NO_KEY, unwrap_encrypted
 from gridctx.chain.tips import parse_place
 from gridctx.cli.errors import CommandError

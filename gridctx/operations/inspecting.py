@@ -5,8 +5,9 @@ from datetime import datetime
 from typing import Literal
 
 from gridctx.chain.commit import RESCUED
-from gridctx.chain.head import Head, is_placeholder
+from gridctx.chain.head import Head
 from gridctx.chain.keys import split_key
+from gridctx.chain.placeholders import is_placeholder
 from gridctx.chain.record import Unreadable
 from gridctx.errors import CorruptError
 from gridctx.history import Summary, summarise

@@ -19,8 +19,9 @@ from gridctx.chain import record
 from gridctx.chain.block import BlockRef, is_abandoned
 from gridctx.chain.chronicle import Chronicle
 from gridctx.chain.commit import next_tip
-from gridctx.chain.head import Head, is_placeholder
+from gridctx.chain.head import Head
 from gridctx.chain.keys import split_key
+from gridctx.chain.placeholders import is_placeholder
 from gridctx.chain.state import State
 from gridctx.errors import CorruptError
 from gridctx.tiers.blocks import Blocks

@@ -6,7 +6,8 @@ from contextlib import suppress
 from gridctx.backends.interfaces import BLOCK_TTL, BlockId, Row
 from gridctx.chain import record
 from gridctx.chain.block import Block, BlockRef, is_abandoned
-from gridctx.chain.head import Head, is_placeholder
+from gridctx.chain.head import Head
+from gridctx.chain.placeholders import is_placeholder
 from gridctx.errors import CorruptError, GridctxError
 from gridctx.tiers.shared import Tiers, archived_head
 

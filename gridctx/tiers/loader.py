@@ -12,7 +12,8 @@ The one placeholder that is waited for is a reservation, which is soon removed o
 from typing import NamedTuple
 
 from gridctx.backends.interfaces import Row
-from gridctx.chain.head import Head, is_placeholder, is_reservation, placeholder
+from gridctx.chain.head import Head
+from gridctx.chain.placeholders import is_placeholder, is_reservation, placeholder
 from gridctx.errors import UnavailableError
 from gridctx.tiers.queues import Lines
 from gridctx.tiers.shared import Tiers, archived_head

@@ -13,8 +13,9 @@ from contextlib import suppress
 from typing import Literal, Self
 
 from gridctx.backends.interfaces import Row
-from gridctx.chain.head import Head, is_placeholder, is_reservation, reservation
+from gridctx.chain.head import Head
 from gridctx.chain.keys import absent, describe
+from gridctx.chain.placeholders import is_placeholder, is_reservation, reservation
 from gridctx.errors import ConflictError, GridctxError, LockedError, OutcomeUnknownError, UnavailableError
 from gridctx.transfer.chains import Chain
 from gridctx.turns.replica import Replica

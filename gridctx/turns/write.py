@@ -11,23 +11,23 @@ surface, and to repeat the call would bring deleted content back.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gridctx.chain.block import Block, BlockRef, place
-from gridctx.chain.commit import AWAITS_ARCHIVE, KEYED, Commit
+from gridctx.chain.commit import Commit
 from gridctx.chain.head import Head
-from gridctx.chain.keys import absent, describe, gone
+from gridctx.chain.keys import absent, gone
 from gridctx.chain.state import State
-from gridctx.errors import ConflictError, GridctxError, TooLargeError, UnavailableError
+from gridctx.errors import ConflictError, GridctxError, UnavailableError
 from gridctx.tiers.blocks import is_cacheable
 from gridctx.tiers.loader import Seen
 from gridctx.tiers.writer import Round, Sending
 from gridctx.turns.draft import Draft
+from gridctx.turns.encoder import Encoder, StoreFirstError
 from gridctx.turns.replica import Replica
 from gridctx.turns.terms import StaleError, Terms, Tries
 from gridctx.upkeep.flusher import BacklogError
 from gridctx.upkeep.reconcile import Kept
 from gridctx.values.codec import same
 from gridctx.values.diff import diff
-from gridctx.values.ops import EMPTY, Document, Op, appended_messages, growth
+from gridctx.values.ops import EMPTY, Document, Op, appended_messages
 
 
 class _DeletedError(GridctxError):
@@ -36,21 +36,6 @@ class _DeletedError(GridctxError):
 
 class _StaleGridError(Exception):
     """The head is from before a delete that the turn has seen."""
-
-
-class _StoreFirstError(Exception):
-    """The commit is large. Its block is written outside the round, so that other edits do not wait for it."""
-
-    def __init__(self, block: Block) -> None:
-        self.block = block
-
-
-class _Encoded(NamedTuple):
-    commit: Commit
-    body: bytes
-    data: bytes | BlockRef | Block
-    """What goes into the head; or the block, until it is stored."""
-    redactions: int
 
 
 class Landed(NamedTuple):
@@ -78,18 +63,17 @@ class Write:
         tries: Tries,
     ) -> None:
         self._replica, self._key, self._id = replica, key, id
-        self._draft, self._meta, self._terms, self._tries = draft, meta, terms, tries
-        self._encoded: _Encoded | None = None  # of the last try, to serve the next
+        self._draft, self._terms, self._tries = draft, terms, tries
         self._has_block = False
         self._guess: Seen | None = None
         self._is_secret: Callable[[], bool] | None = None
-        self._time = replica.runtime.now()
         self._was_refused = False
         self._spent_alone = 0.0
         self._is_tried = False
         if terms.turn_key.given or tries.drafts:  # otherwise no other draft can have had this id
-            self._meta = meta | {"draft": replica.runtime.random(6)}
-        tries.drafts.append(self._meta.get("draft", b""))
+            meta = meta | {"draft": replica.runtime.random(6)}
+        tries.drafts.append(meta.get("draft", b""))
+        self._encoder = Encoder(replica, key, id, meta, terms)
 
     async def try_alone(self, seen: Seen, spent: float) -> tuple[Landed, Seen] | None:
         """Make the first try as nearly every commit can: straight onto the head that its turn saw, with no round.
@@ -101,8 +85,8 @@ class Write:
             return None
         try:
             terms.check(key, head, draft, replica.runtime.now())
-            commit, body, data, head = self._add(head, draft.ops, draft.base.document if draft.base else EMPTY)
-        except (GridctxError, _StoreFirstError):
+            commit, body, size, head = self._encoder.add(head, draft.ops, draft.base.document if draft.base else EMPTY)
+        except (GridctxError, StoreFirstError):
             return None  # an error counts only if it rests on a head just read
         self._tries.floor = terms.turn_key.floor if terms.turn_key.given else head.sealed
         if terms.lock and terms.releases_lock:
@@ -129,7 +113,7 @@ class Write:
         if draft.base:
             state = draft.base.advance((commit,), tip, draft.document)
             replica.local.put(key, state, head)
-        landed = tuple.__new__(Landed, (commit, head.version, tip, head, state, body, _stored_size(data), True))
+        landed = tuple.__new__(Landed, (commit, head.version, tip, head, state, body, size, True))
         self._keep(landed)
         self._count(landed)
         return landed, written
@@ -181,11 +165,10 @@ class Write:
             guess = await self._first_guess()
             try:
                 landed, seen = await replica.writer.submit(key, self._edit, guess, sending)
-            except _StoreFirstError as large:
+            except StoreFirstError as large:
                 self._has_block = True
                 await replica.blocks.write(key, [large.block])
-                assert self._encoded
-                self._encoded = self._encoded._replace(data=large.block.ref)
+                self._encoder.note_stored(large.block)
                 pieces = large.block.pieces if is_cacheable(large.block.pieces) else {}
                 continue
             except _StaleGridError:
@@ -266,9 +249,9 @@ class Write:
             terms.check(self._key, head, draft, self._replica.runtime.now())
             is_on_base = draft.base is None or draft.base.tip == head.tip
             ops, document = await self._ops(round_)
-            commit, body, data, head = self._add(head, ops, document)
+            commit, body, size, head = self._encoder.add(head, ops, document)
             round_.add(commit, head)
-            landed = Landed(commit, head.version, head.tip, head, None, body, _stored_size(data), is_on_base)
+            landed = Landed(commit, head.version, head.tip, head, None, body, size, is_on_base)
         if terms.lock and terms.releases_lock:
             round_.head = terms.lock.removed_from(round_.head)
         return landed._replace(state=await round_.state(draft.base)) if draft.base else landed
@@ -303,33 +286,3 @@ class Write:
             return draft.ops, state.document
         merged = await draft.merged_onto(self._key, state, round_.reader(), overwrite=self._terms.overwrite)
         return diff(state.document, merged), state.document
-
-    def _add(self, head: Head, ops: list[Op], document: Document) -> tuple[Commit, bytes, bytes | BlockRef, Head]:
-        """Return the commit, its body, what stands for it in a head, and the head with it, if that has room."""
-        replica, terms, last = self._replica, self._terms, self._encoded
-        settings = replica.settings
-        is_repeat = last is not None and last.commit.ops is ops
-        grown = last.commit.growth if last and is_repeat else growth(document, ops)
-        if grown > 0 and head.size + grown > settings.max_context_bytes:
-            raise TooLargeError(
-                f"{describe(self._key)} would take {head.size + grown} bytes; "
-                f"the limit (max_context_bytes) is {settings.max_context_bytes}"
-            )
-        flags = KEYED * terms.turn_key.remembered | AWAITS_ARCHIVE * terms.awaits_archive
-        commit = tuple.__new__(Commit, (self._id, self._time, terms.service, flags, grown, ops, self._meta))
-        body = last.body if last and is_repeat else commit.encode()
-        replica.flusher.check_room(self._key, head, len(body))
-        # A merge often gives the same operations again, and a large commit's block is stored already.
-        redactions = head.past.redactions
-        is_placed = last and last.body == body and last.redactions == redactions
-        data = last.data if last and is_placed else place(body, terms.generation, redactions, self._time)
-        self._encoded = tuple.__new__(_Encoded, (commit, body, data, redactions))
-        if isinstance(data, Block):
-            raise _StoreFirstError(data)
-        if settings.keep_history:
-            head = settings.keep_history.stamped_on(head)
-        return commit, body, data, head.append(commit, body, data, terms.owner)
-
-
-def _stored_size(data: bytes | BlockRef) -> int:
-    return len(data) if isinstance(data, bytes) else data.size

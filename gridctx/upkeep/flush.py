@@ -13,8 +13,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from gridctx.backends.interfaces import Row
-from gridctx.chain.head import Head, is_placeholder
+from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
+from gridctx.chain.placeholders import is_placeholder
 from gridctx.errors import CorruptError
 from gridctx.tiers.blocks import Blocks, MissingBlockError
 from gridctx.tiers.loader import Loader, Seen

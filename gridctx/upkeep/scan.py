@@ -2,8 +2,9 @@
 
 from collections.abc import AsyncIterator, Callable
 
-from gridctx.chain.head import Head, is_placeholder
+from gridctx.chain.head import Head
 from gridctx.chain.keys import is_context_key
+from gridctx.chain.placeholders import is_placeholder
 from gridctx.errors import CorruptError, UnavailableError
 from gridctx.tiers.shared import Tiers
 

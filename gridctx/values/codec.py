@@ -7,16 +7,13 @@ is an empty extension, so decoding does not recurse, and nothing that a user sto
 import gc
 import struct
 from collections.abc import Callable
-from datetime import date, datetime, timedelta, timezone, tzinfo
-from decimal import Decimal
 from typing import Any
-from uuid import UUID
-from zoneinfo import ZoneInfo
 
 import msgpack
 from msgpack import ExtType
 
 from gridctx.errors import CorruptError
+from gridctx.values import scalars
 
 MAX_DEPTH = 128
 MAX_STORED_DEPTH = MAX_DEPTH + 8
@@ -24,18 +21,12 @@ MAX_STORED_DEPTH = MAX_DEPTH + 8
 MAX_KEY_DEPTH = 16
 """Of an instance that is a key or a set's member. Comparing keys within keys takes exponential time."""
 
-_INT, _DATETIME, _DATE, _DECIMAL, _UUID, _TUPLE, _SET, _INSTANCE = range(1, 9)
-_CLOCK = struct.Struct(">HBBBBBI?")
-_OFFSET = struct.Struct(">q")
-_MICROSECOND = timedelta(microseconds=1)
+_TUPLE, _SET, _INSTANCE = range(6, 9)  # after the scalars
 _EMPTY_EXTENSION = b"\xc7\x00"
 _ARRAY_16, _ARRAY_32 = 0xDC, 0xDD
 _HARMLESS_ITEMS = 1024
 _PACKER_BUFFER = 256 << 10
 _AS_DATETIME = 3  # MessagePack's own timestamp is never written, and bypasses the hook for extensions
-
-_idle_packers: list[msgpack.Packer] = []  # making one costs more than packing a message; each has one user at a time
-_idle_tuple_packers: list[msgpack.Packer] = []
 
 
 class NewerFormatError(CorruptError):
@@ -69,16 +60,27 @@ class Instance(dict[str, Any]):
         return hash(pack([self.name, *sorted(self.items())]))
 
 
-def pack(value: Any) -> bytes:
-    """Encode a stored value."""
-    try:
-        packer = _idle_packers.pop()
-    except IndexError:
-        packer = msgpack.Packer(default=_extend, strict_types=True, unicode_errors="surrogatepass")
-    data: bytes = packer.pack(value)
-    if len(data) <= _PACKER_BUFFER:  # one that has grown would keep its memory
-        _idle_packers.append(packer)
-    return data
+def _pooled(make: Callable[[], msgpack.Packer]) -> Callable[[Any], bytes]:
+    """Making a packer costs more than packing a message, so they are kept. Each has one user at a time."""
+    idle: list[msgpack.Packer] = []
+
+    def pack(value: Any) -> bytes:
+        try:
+            packer = idle.pop()
+        except IndexError:
+            packer = make()
+        data: bytes = packer.pack(value)
+        if len(data) <= _PACKER_BUFFER:  # one that has grown would keep its memory
+            idle.append(packer)
+        return data
+
+    return pack
+
+
+pack = _pooled(lambda: msgpack.Packer(default=_extend, strict_types=True, unicode_errors="surrogatepass"))
+"""Encode a stored value."""
+pack_tuples = _pooled(msgpack.Packer)
+"""Encode plain MessagePack, in which any tuple is an array."""
 
 
 def unpack(data: bytes) -> Any:
@@ -96,18 +98,6 @@ def unpack(data: bytes) -> Any:
     except (ValueError, TypeError, ArithmeticError):
         pass
     return _unpack_any(data)
-
-
-def pack_tuples(value: Any) -> bytes:
-    """Encode plain MessagePack, in which any tuple is an array."""
-    try:
-        packer = _idle_tuple_packers.pop()
-    except IndexError:
-        packer = msgpack.Packer()
-    data: bytes = packer.pack(value)
-    if len(data) <= _PACKER_BUFFER:
-        _idle_tuple_packers.append(packer)
-    return data
 
 
 def unpack_tuples(data: bytes) -> Any:
@@ -226,40 +216,7 @@ def _extend(value: Any) -> Any:
         return [ExtType(_SET, b""), *sorted(value, key=pack)]
     if kind is Instance:
         return [ExtType(_INSTANCE, b""), value.name, dict(value)]
-    if kind is int:
-        return ExtType(_INT, value.to_bytes(value.bit_length() // 8 + 1, signed=True))
-    if kind is datetime:
-        return ExtType(_DATETIME, _write_datetime(value))
-    if kind is date:
-        return ExtType(_DATE, value.isoformat().encode())
-    if kind is Decimal:
-        return ExtType(_DECIMAL, str(value).encode())
-    if kind is UUID:
-        return ExtType(_UUID, value.bytes)
-    raise TypeError(f"{kind.__name__} is not a stored form")
-
-
-def _write_datetime(value: datetime) -> bytes:
-    data = _CLOCK.pack(*value.timetuple()[:6], value.microsecond, value.fold)
-    offset = value.utcoffset()
-    if offset is None:
-        return data
-    zone = value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else None
-    return data + _OFFSET.pack(offset // _MICROSECOND) + (zone or "").encode()
-
-
-def _read_datetime(data: bytes) -> datetime:
-    *clock, fold = _CLOCK.unpack_from(data)
-    value = datetime(*clock).replace(fold=fold)  # noqa: DTZ001
-    if len(data) == _CLOCK.size:
-        return value
-    zone: tzinfo = timezone(_OFFSET.unpack_from(data, _CLOCK.size)[0] * _MICROSECOND)
-    if name := data[_CLOCK.size + _OFFSET.size :].decode():
-        try:
-            zone = ZoneInfo(name)
-        except (KeyError, OSError):  # this machine lacks the zone; the offset still gives the instant
-            return value.replace(tzinfo=zone)
-    return value.replace(tzinfo=zone)
+    return scalars.write(value)
 
 
 class _Tag:
@@ -278,18 +235,11 @@ def _read_instance(items: list[Any]) -> Instance:
 
 _NESTING = frozenset({dict, list, tuple, set, Instance, _Tag})
 _TAGS = {_TUPLE: _Tag(tuple), _SET: _Tag(set), _INSTANCE: _Tag(_read_instance)}
-_SCALARS: dict[int, Callable[[bytes], Any]] = {
-    _INT: lambda data: int.from_bytes(data, signed=True),
-    _DATETIME: _read_datetime,
-    _DATE: lambda data: date.fromisoformat(data.decode()),
-    _DECIMAL: lambda data: Decimal(data.decode()),
-    _UUID: lambda data: UUID(bytes=data),
-}
 
 
 def _read_scalar(code: int, data: bytes) -> Any:
-    if code in _SCALARS:
-        return _SCALARS[code](data)
+    if code in scalars.READERS:
+        return scalars.READERS[code](data)
     if code > _INSTANCE:
         raise NewerFormatError("value", f"extension type {code}")
     raise ValueError("not an extension that gridctx writes")

@@ -14,7 +14,8 @@ from gridctx import CorruptError, Store, UnavailableError
 from gridctx.backends.memory import MemoryArchive, MemoryGrid
 from gridctx.chain import block, head, sealing
 from gridctx.chain.commit import RESCUED
-from gridctx.chain.head import Head, is_placeholder
+from gridctx.chain.head import Head
+from gridctx.chain.placeholders import is_placeholder
 from gridctx.connection import Connection
 from gridctx.tiers.runtime import Runtime
 from gridctx.upkeep.roster import ROSTER_KEY
