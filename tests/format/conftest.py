@@ -1,7 +1,9 @@
 """Copies of each release's golden store, on real back ends."""
 
+import asyncio
 import gzip
 import json
+import subprocess
 import uuid
 from base64 import b64decode
 from pathlib import Path
@@ -11,11 +13,15 @@ from bson import json_util
 from hazelcast.serialization.data import Data
 from prometheus_client import CollectorRegistry
 from pymongo import MongoClient
+from redis import Redis as RedisClient
 
 import gridctx
 from gridctx.backends.hazelcast.client import Client
+from gridctx.cli.local.redis import Redis
+from tests.postgres_servers import new_name
 
 RELEASES = sorted((Path(__file__).parent / "golden").iterdir())
+ON_SERVERS = "mongodb", "hazelcast", "postgresql", "redis"
 NEVER = 36_500 * 86_400  # or the janitor would evict the heads, which are years old, before a test has read them
 
 
@@ -54,14 +60,46 @@ async def hazelcast_copy(release, cluster):
     return f"{cluster.grid}?store={store}"
 
 
-@pytest.fixture(
-    params=["sqlite", *(pytest.param(name, marks=pytest.mark.cluster) for name in ("mongodb", "hazelcast"))]
-)
+@pytest.fixture
+def restore_dump(release, plain_postgres):
+    """Return a function from the name of a dump to the address of a new database that holds it."""
+
+    def restore(name):
+        plain_postgres.execute(f"CREATE DATABASE {(database := new_name())}")
+        address = f"{plain_postgres.url.rpartition('/')[0]}/{database}"
+        command = [plain_postgres.programs / "psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", address]
+        subprocess.run(command, input=gzip.decompress((release / name).read_bytes()), check=True)
+        return address
+
+    return restore
+
+
+@pytest.fixture
+def postgresql_copy(restore_dump):
+    return restore_dump("postgresql.sql.gz")
+
+
+@pytest.fixture
+def redis_copy(release, tmp_path):
+    with Redis(tmp_path / "redis") as server, RedisClient.from_url(server.url) as client:
+        client.mset(
+            {b64decode(key): b64decode(value) for key, value in json.loads((release / "redis.json").read_text())}
+        )
+        yield server.url
+
+
+@pytest.fixture(params=["sqlite", *(pytest.param(name, marks=pytest.mark.cluster) for name in ON_SERVERS)])
 def tiers(request, release):
-    """The kind of grid, the archive's address, and the cluster if there is one."""
-    if request.param == "sqlite":
-        return "sqlite", f"sqlite:///{request.getfixturevalue('sqlite_copy')}", None
-    return request.param, request.getfixturevalue("mongodb_copy"), request.getfixturevalue("cluster")
+    """The kind of grid, the archive's address, and the grid's if it is another server."""
+    kind, fixture = request.param, request.getfixturevalue
+    match kind:
+        case "sqlite":
+            return kind, f"sqlite:///{fixture('sqlite_copy')}", None
+        case "mongodb" | "postgresql":
+            return kind, fixture(f"{kind}_copy"), None
+        case "hazelcast":
+            return kind, fixture("mongodb_copy"), asyncio.run(hazelcast_copy(release, fixture("cluster")))
+    return kind, fixture("postgresql_copy"), fixture("redis_copy")
 
 
 @pytest.fixture
@@ -70,8 +108,7 @@ def registry():
 
 
 @pytest.fixture
-async def golden(release, tiers, registry):
-    kind, archive, cluster = tiers
-    grid = await hazelcast_copy(release, cluster) if kind == "hazelcast" else None
+async def golden(tiers, registry):
+    _, archive, grid = tiers
     async with gridctx.connect(grid, archive, registry=registry, idle_after=NEVER, timeout=60) as store:
         yield store

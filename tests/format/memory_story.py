@@ -1,4 +1,4 @@
-"""What the golden long-term memory holds. Its store and its index share one SQLite file."""
+"""What the golden long-term memory holds. Its store and its index share one database."""
 
 from datetime import UTC, datetime
 
@@ -13,7 +13,7 @@ def embed(texts):
 
 
 async def tell_memory(address):
-    async with gridctx.connect(address) as store:
+    async with gridctx.connect(archive=address) as store:
         async with gridctx.recall.connect(store, address, embedder=embed) as recall:
             await recall.add("Refunds take 5 days", id="policy", owner="team", metadata={"dept": "billing"}, time=THEN)
             await recall.namespace("shop").add("Клиентами довольны. 北京大学", id="scripts")

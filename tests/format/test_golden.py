@@ -51,7 +51,7 @@ def minute(time):
 async def test_a_golden_store_reads_as_it_was_written_and_goes_on(golden, tiers, registry):
     """One test, since a copy on a sharded MongoDB takes seconds to set up."""
     await check_snapshot_and_merged_blocks(golden)
-    tier = "grid" if tiers[0] == "hazelcast" else "archive"  # only Hazelcast caches blocks
+    tier = "grid" if tiers[0] in ("hazelcast", "redis") else "archive"  # only these cache blocks
     assert registry.get_sample_value("gridctx_reads_total", {"tier": tier}) == 1
     await check_values(golden)
     await check_namespaces_owners_and_lifetimes(golden.namespace("shop").namespace("eu"))

@@ -2,15 +2,23 @@
 
 import gzip
 
+import pytest
+
 import gridctx
 from tests.format.memory_story import THEN, embed
 from tests.recall.support import texts
 
 
-async def test_a_golden_index_is_searched_and_goes_on(release, tmp_path):
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.cluster)])
+def address(request, release, tmp_path):
+    if request.param == "postgresql":
+        return request.getfixturevalue("restore_dump")("memory.sql.gz")
     (path := tmp_path / "memory.db").write_bytes(gzip.decompress((release / "memory.db.gz").read_bytes()))
-    address = f"sqlite:///{path}"
-    async with gridctx.connect(address) as store:
+    return f"sqlite:///{path}"
+
+
+async def test_a_golden_index_is_searched_and_goes_on(address):
+    async with gridctx.connect(archive=address) as store:
         async with gridctx.recall.connect(store, address) as recall:
             [hit] = await recall.search("refund", owner="team", metadata={"dept": "billing"}, since=THEN)
             assert (hit.document_id, hit.time, (await recall.get("policy")).text) == ("policy", THEN, hit.text)
