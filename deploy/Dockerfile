@@ -5,6 +5,8 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY gridctx gridctx
 COPY pytest_gridctx pytest_gridctx
+COPY grafana/dashboards grafana/dashboards
+COPY deploy/prometheus/alerts.yml deploy/prometheus/
 RUN pip install --no-cache-dir --disable-pip-version-check -c constraints.txt .
 
 WORKDIR /app

@@ -37,7 +37,7 @@ def find_program(
         if importlib.util.find_spec("rattler") is None:
             raise CommandError(
                 f"{problem}. Install {' and '.join(packages)} yourself, or let gridctx do it: "
-                'run `pip install ".[cluster]"` in its source folder, then try again'
+                "run `pip install 'gridctx[cluster]'`, then try again"
             )
         with locked(folder / "programs.lock") as lock:
             if not complete.exists():
