@@ -30,7 +30,7 @@ def row(key: str, revision: int = 1, **fields: Any) -> Row:
 
 
 def grid_at(address: object, timeout: float = TIMEOUT) -> Grid:
-    if isinstance(address, str):
+    if isinstance(address, str | Grid):
         return tiers(address, "memory://", timeout=timeout)()[0]
     return tiers(None, address, timeout=timeout)()[0]
 
