@@ -21,7 +21,7 @@ pytestmark = pytest.mark.timeout(900)  # a first run installs packages and serve
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
     copy = tmp_path_factory.mktemp("demo") / "a checkout"
-    for folder in ("gridctx", "examples", "scripts"):
+    for folder in ("gridctx", "examples", "scripts", "deploy", "grafana"):
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for file in ("pyproject.toml", "constraints.txt", "README.md", "LICENSE"):
         shutil.copy(ROOT / file, copy)

@@ -18,6 +18,15 @@ FOCUS = {
     "the losing side's commits are rescued": "rescues",
     "a sweep spares later generations": "deletes",
 }
+# To save time, the search begins with a seed that has shown the fault before.
+LIKELY = {
+    "a rescue sets aside what has changed since": [187],
+    "eviction removes only the head that it flushed": [121],
+    "a block goes only once the head has its revision": [131],
+    "the placeholder goes in before the archive is read": [5256],
+    "the janitor flushes and evicts what dead writers left": [60],
+    "a repeat is reported only from the archive": [82],
+}
 # These need so many steps in one order that a forced schedule shows them instead.
 FORCED = {
     "each placeholder is a fresh one": test_schedules.test_a_stale_load_cannot_use_a_later_loads_placeholder,
@@ -59,7 +68,7 @@ def test_it_notices_a_missing_safeguard(safeguard):
         seeds = range(list(FOCUSES).index(FOCUS[safeguard]), 2000 * FOCUS_CYCLE, FOCUS_CYCLE)
     with small_sizes():
         with without(safeguard):
-            seed = next((seed for seed in seeds if Run(seed).play()), None)
+            seed = next((seed for seed in [*LIKELY.get(safeguard, ()), *seeds] if Run(seed).play()), None)
         assert seed is not None
         assert Run(seed).play() is None, "it fails with the safeguard too"
 
