@@ -4,8 +4,9 @@ import asyncio
 import os
 
 import pytest
+from hazelcast.errors import PartitionMigratingError
 
-from gridctx.backends.hazelcast.calls import Protocol
+from gridctx.backends.hazelcast.calls import GET, Protocol
 from tests.backends.helpers import grid_at, opened, store
 
 
@@ -44,3 +45,18 @@ async def test_a_write_is_not_confirmed_before_both_backups_have_reported(hazelc
         assert await writing
         assert call.backup_acks_received == 2
         assert call not in pending.values()
+
+
+async def test_a_cancelled_call_that_meets_a_migration_is_forgotten(hazelcast, monkeypatch):
+    async with opened(grid_at(hazelcast)) as grid:
+        invocations = grid._client._client._invocation_service
+        with monkeypatch.context() as unsent:
+            unsent.setattr(Protocol, "write_parts", lambda *_: None)
+            reading = asyncio.ensure_future(grid.get("k"))
+            await asyncio.sleep(0)
+        [id] = [id for id, call in invocations._pending.items() if getattr(call, "operation", None) == GET]
+        reading.cancel()
+        invocations._notify_error(invocations._pending[id], PartitionMigratingError("moving"))
+        while id in invocations._pending:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+        assert await grid.get("k") is None

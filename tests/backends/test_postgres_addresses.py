@@ -4,7 +4,9 @@ import traceback
 
 import pytest
 
+import gridctx
 from gridctx.backends.postgres.source import Source
+from gridctx.cli.local import free_port
 from gridctx.errors import InvalidError
 from tests.backends.helpers import archive_at
 
@@ -69,3 +71,20 @@ def test_what_cannot_work_is_refused_by_name(rest, cause):
     with pytest.raises(InvalidError, match=cause) as caught:
         archive_at(f"postgresql://{rest}")
     assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+
+
+async def test_a_process_with_no_user_name_is_told_to_give_one(monkeypatch):
+    for name in "PGUSER", "LOGNAME", "USER", "LNAME", "USERNAME":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("os.getuid", lambda: 54321)
+    with pytest.raises(InvalidError, match="needs a user"):
+        await gridctx.connect(archive=f"postgresql://127.0.0.1:{free_port()}/d")
+
+
+async def test_a_home_that_cannot_be_read_is_no_outage(monkeypatch):
+    def refuse(name):
+        raise PermissionError(13, "Permission denied", f"/home/other/.postgresql/{name}")
+
+    monkeypatch.setattr("asyncpg.connect_utils._dot_postgresql_path", refuse)
+    with pytest.raises(InvalidError, match="set HOME"):
+        await gridctx.connect(archive=f"postgresql://u@127.0.0.1:{free_port()}/d")

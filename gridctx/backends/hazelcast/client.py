@@ -8,6 +8,7 @@ As it comes, the client:
 - reconnects inside whichever task closed the last connection, which can be the one that checks heartbeats;
 - has one time limit for starting and for reconnecting, and is dead once that has passed;
 - takes a cancellation for a failed connection, and goes on to the next member;
+- keeps for ever a cancelled call that it would have sent again;
 - reports a wrong cluster name as it does a cluster that is down;
 - leaves tasks and half-open connections behind when it shuts down.
 """
@@ -69,6 +70,7 @@ class Client:
         )
         self._plain_greet, self._manager._on_auth = self._manager._on_auth, self._greet
         self._manager._trigger_cluster_reconnection = self._start_reconnecting
+        self._client._invocation_service._retry_if_not_done = self._retry
         heartbeats = self._manager._heartbeat_manager
         heartbeats._tasks = _Pings()
         self._plain_check, heartbeats._check_connection = heartbeats._check_connection, self._check
@@ -152,6 +154,13 @@ class Client:
         self._checked_at = now
         connection.last_read_time = max(connection.last_read_time, self._woke_at)
         await self._plain_check(now, connection)
+
+    def _retry(self, call: Any) -> None:
+        invocations = self._client._invocation_service
+        if call.future.done():
+            invocations._pending.pop(call.request.get_correlation_id(), None)
+        else:
+            invocations._do_invoke(call)
 
     async def _start_reconnecting(self) -> None:
         if not self._is_stopped and (self._reconnecting is None or self._reconnecting.done()):

@@ -12,6 +12,9 @@ import pymongo
 from motor.motor_asyncio import AsyncIOMotorClient, AsyncIOMotorDatabase
 from pymongo.asynchronous.database import AsyncDatabase
 
+if pymongo.version_tuple < (4, 20):  # Motor admits older ones, of which some block the event loop while they wait
+    raise ImportError(f"gridctx needs PyMongo 4.20 or later, not {pymongo.version}: pip install --upgrade pymongo")
+
 CLIENTS = (AsyncIOMotorClient, pymongo.AsyncMongoClient)
 DATABASES = (AsyncIOMotorDatabase, AsyncDatabase)
 

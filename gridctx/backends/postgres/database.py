@@ -125,7 +125,7 @@ class Database:
         if self.tiers:
             try:
                 link = await self._pool.take()
-            except (*DRIVER_ERRORS, ValueError) as error:
+            except failures.CONNECT_ERRORS as error:
                 reason = failures.refusal(error)
                 if reason and not self._is_open:
                     raise InvalidError(f"{self.address} {reason}") from None

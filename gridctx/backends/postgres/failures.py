@@ -7,6 +7,7 @@ import asyncpg
 
 # The driver looks hosts up in a thread pool, which raises RuntimeError once the main thread has ended.
 DRIVER_ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError, RuntimeError)
+CONNECT_ERRORS = (*DRIVER_ERRORS, ValueError, KeyError)
 
 NOT_GRANTED = "GX001"
 NO_PRIVILEGE = "42501"
@@ -40,6 +41,10 @@ def refusal(error: BaseException) -> str | None:
         return f"has a certificate that cannot be trusted: {error.verify_message}"
     if isinstance(error, ConnectionError) and "rejected SSL upgrade" in str(error):
         return "has no TLS, which sslmode asks for"
+    if isinstance(error, KeyError) or (type(error) is OSError and isinstance(error.__cause__, KeyError)):
+        return "needs a user in its address, since this process has no user name"  # as `getpass` reports it
+    if isinstance(error, PermissionError) and error.filename:
+        return f"cannot be reached while {error.filename} cannot be read; set HOME to a folder that can"
     if isinstance(error, ValueError):
         return "cannot be reached with these ssl options or PG* variables; to verify a server, give sslrootcert"
     if isinstance(error, asyncpg.PostgresError):

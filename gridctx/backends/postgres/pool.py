@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 import asyncpg
 from asyncpg.prepared_stmt import PreparedStatement
 
-from gridctx.backends.postgres.failures import DRIVER_ERRORS, refusal
+from gridctx.backends.postgres.failures import CONNECT_ERRORS, refusal
 from gridctx.backends.postgres.source import Source
 
 _TIME_TO_CANCEL = 1.0
@@ -85,7 +85,7 @@ class Pool:
             except BaseException as error:
                 self._hosts.remove(host)
                 self._hosts.append(host)
-                if not isinstance(error, (*DRIVER_ERRORS, ValueError)):
+                if not isinstance(error, CONNECT_ERRORS):
                     raise
                 failures.append(error)
         raise next(filter(refusal, failures), failures[0])

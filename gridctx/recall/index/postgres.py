@@ -92,7 +92,7 @@ class Postgres(Database):
     async def _take(self) -> Link:
         try:
             return await self._pool.take()
-        except (*failures.DRIVER_ERRORS, ValueError) as error:
+        except failures.CONNECT_ERRORS as error:
             if (reason := failures.refusal(error)) and not self._is_open:
                 raise InvalidError(f"{self.address} {reason}") from None
             raise UnavailableError(f"Cannot connect to {self.address} ({reason or failures.describe(error)})") from None
