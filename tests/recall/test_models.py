@@ -1,6 +1,7 @@
 """The models on offer, with their real weights. The first run downloads 700 MB."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -95,3 +96,13 @@ async def test_a_model_of_the_wrong_kind_or_out_of_reach_is_refused(connect, mon
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     with pytest.raises(UnavailableError, match="could not be fetched"):
         await connect(embedder="nobody/nothing")
+
+
+def test_a_cache_that_another_program_has_half_filled_is_completed(tmp_path, monkeypatch):
+    whole = files._find("intfloat/e5-small-v2")
+    (half := tmp_path / whole.relative_to(whole.parents[2])).mkdir(parents=True)
+    shutil.copytree(whole.parents[1] / "refs", half.parents[1] / "refs")
+    (half / "model.safetensors").symlink_to(whole / "model.safetensors")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    assert files._find("intfloat/e5-small-v2") == half
+    assert {file.name for file in half.iterdir()} >= {"tokenizer.json", "modules.json", "1_Pooling"}

@@ -1,8 +1,10 @@
 """A model's files: finding them in a folder or on the hub, and loading them."""
 
 import json
+import logging
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +16,14 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # it is read on import
 
 with extra("models"):
     import huggingface_hub
+    from huggingface_hub.utils.tqdm import disable_progress_bars
     from safetensors.numpy import load_file
     from tokenizers import Tokenizer
 
-_NEEDED = ("config.json", "tokenizer.json", "model.safetensors")
+log = logging.getLogger("gridctx")
+
+_WEIGHTS = "model.safetensors"
+_NEEDED = ("config.json", "tokenizer.json", _WEIGHTS)
 _WANTED = ("modules.json", "1_Pooling/config.json", "sentence_bert_config.json", "config_sentence_transformers.json")
 _TOKENS_AT_ONCE = 512  # so that a layer's states stay in the CPU's cache
 
@@ -34,7 +40,7 @@ class Model:
         if kind != ("bert", "gelu", "absolute"):
             raise InvalidError(f"the model {source} is not a BERT; run it yourself, and give gridctx the function")
         try:
-            self.bert = Bert(config, load_file(self._folder / "model.safetensors"))
+            self.bert = Bert(config, load_file(self._folder / _WEIGHTS))
             self._tokenizer = Tokenizer.from_file(str(self._folder / "tokenizer.json"))
             limit = self.settings("sentence_bert_config.json").get("max_seq_length")
             self.max_tokens: int = min(limit or 1 << 20, config["max_position_embeddings"])
@@ -80,21 +86,23 @@ def _encodable(text: str) -> str:
 
 
 def _find(source: str | os.PathLike[str]) -> Path:
-    """A copy in the hub's cache is used as it is: a new revision would be a change of model."""
+    """A copy in the hub's cache keeps its revision: a new one would be a change of model."""
     if (folder := Path(source).expanduser()).is_dir():
         return folder
     name = os.fspath(source)
     if not isinstance(source, str) or name.count("/") != 1 or name.startswith((".", "/", "~")):
         raise InvalidError(f"the model {name} is neither a folder nor a name on the hub, such as intfloat/e5-small-v2")
-    files = [*_NEEDED, *_WANTED]
-    cached = huggingface_hub.try_to_load_from_cache(name, "model.safetensors")
-    if isinstance(cached, str):
-        return Path(cached).parent
-    try:
-        huggingface_hub.snapshot_download(name, allow_patterns=files, ignore_patterns="*.safetensors")
-        # The weights come last, so that they stand for a whole download.
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=files))
+    weights = huggingface_hub.try_to_load_from_cache(name, _WEIGHTS)
+    cached = Path(weights).parent if isinstance(weights, str) else None
+    try:  # for a cached one too: other programs share the cache, and fetch only the files that they need
+        with disable_progress_bars() if cached else nullcontext():
+            revision = cached.name if cached else None
+            return Path(huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=[*_NEEDED, *_WANTED]))
     except Exception as error:  # of the hub's client, or of its HTTP library
+        cause = type(error).__name__
+        if cached and all((cached / file).is_file() for file in _NEEDED):
+            log.warning("The cached model %s may lack settings, and the hub could not be asked (%s)", name, cause)
+            return cached
         raise UnavailableError(
-            f"the model {name} is not a folder here, and could not be fetched from the hub ({type(error).__name__})"
+            f"the model {name} is not a folder here, and could not be fetched from the hub ({cause})"
         ) from error
