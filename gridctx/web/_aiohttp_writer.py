@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Coroutine
 from typing import Any, TypeVar
 
 from aiohttp import web
-from aiohttp.payload import AsyncIterablePayload
+from aiohttp.payload import AsyncIterablePayload, BytesPayload
 from multidict import CIMultiDict
 
 from gridctx import GridctxError
@@ -42,6 +42,8 @@ class WatchedWriter:
         """The handler is done. End the turn, or leave that to a generated body."""
         exchange = self._exchange
         body = response.body if isinstance(response, web.Response) else b""
+        if exchange.key and isinstance(body, BytesPayload):  # as aiohttp wraps a str
+            body = await body.as_bytes()
         if response.prepared:
             await exchange.finish()
         elif not isinstance(body, AsyncIterablePayload):

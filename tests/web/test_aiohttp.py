@@ -218,6 +218,16 @@ async def test_a_request_with_a_key_outlives_its_client(site, kind):
     assert (await ask(), calls, await site.messages()) == (b"a costly reply", ["model"], ["reply"])
 
 
+async def test_a_body_that_is_given_as_text_is_replayed(site):
+    async def handler(request):
+        note("asked")
+        return web.Response(body="héllo")
+
+    client = await site.serve(handler)
+    answers = [await (await client.post("/", headers=ID | {"Idempotency-Key": "k"})).text() for _ in range(2)]
+    assert (answers, await site.messages()) == (["héllo"] * 2, ["asked"])
+
+
 async def test_a_key_leaves_the_body_to_the_handler_and_a_socket_never_holds_the_lock(site):
     async def echo(request):
         if request.method == "POST":
