@@ -12,7 +12,7 @@ from functools import lru_cache
 from hashlib import blake2b
 from itertools import pairwise
 
-import Stemmer
+import snowballstemmer
 
 # Thai, Lao, Burmese, Khmer, kana, Chinese characters, and Hangul, whose particles are joined to their words.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
@@ -36,7 +36,7 @@ _MONTHS = "january february march april may june july august september october n
 _MONTH = "|".join(_MONTHS)  # with a word or a number beside it, since "may" and "march" are verbs too
 _DATE = re.compile(rf"(?:\b(?:in|of|during|last)|\d|\dth) ({_MONTH})\b|\b({_MONTH})(?=,? \d)|\b((?:19|20)\d\d)\b")
 
-_STEMMERS = {language: Stemmer.Stemmer(language, 0) for language in ("english", "russian")}
+_STEMMERS = {language: snowballstemmer.stemmer(language) for language in ("english", "russian")}
 _stemming = threading.Lock()
 
 
