@@ -132,6 +132,8 @@ def _reasons(found: Inspection, summary: Summary, loss: _Loss | None, namespace:
         yield f"Its history is trimmed up to version {found.oldest_version}, which leaves the present value whole."
     if summary.owner is not None:
         yield f"It belongs to {summary.owner!r}: to a request for any other owner it does not exist."
+    else:
+        yield "It has no owner: to a request that names one, it does not exist."
 
 
 def _facts(found: Inspection, summary: Summary) -> list[str]:

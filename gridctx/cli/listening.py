@@ -11,6 +11,7 @@ from aiohttp.http import HttpProcessingError
 
 import gridctx
 from gridctx.cli.errors import CommandError
+from gridctx.cli.stores import unopened_tiers
 from gridctx.server import list_tokens
 from gridctx.server.local import is_loopback
 
@@ -39,7 +40,10 @@ class Listener:
                 "the store has no tokens, which --require-tokens and any address but loopback need; "
                 f"make one with `gridctx token create NAME --role {role}`"
             )
-        return f"No tokens yet: every program on this machine has the role {role}. See `gridctx token create`."
+        return (
+            f"No tokens yet in {unopened_tiers()[1].address}: every program on this machine has the role {role}. "
+            "See `gridctx token create`."
+        )
 
     async def serve(self, app: web.Application, warning: str | None, path: str = "") -> None:
         on_signals((stop := asyncio.Event()).set)

@@ -10,6 +10,7 @@ import gridctx
 if TYPE_CHECKING:
     from gridctx.recall import Recall
 
+DEFAULT_INDEX = "recall.db"
 _SHORT_NAMES = {"embedder": "english, multilingual", "reranker": "english"}
 
 

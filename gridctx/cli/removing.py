@@ -9,13 +9,14 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from datetime import datetime
+from pathlib import Path
 from typing import TypeVar
 
 import gridctx
 from gridctx.cli.changing import existing_store, for_each
 from gridctx.cli.errors import CommandError
 from gridctx.cli.output import answer, counted, moment, namespace_name, note
-from gridctx.cli.recalls import named_index
+from gridctx.cli.recalls import DEFAULT_INDEX, named_index
 from gridctx.cli.stores import unopened_tiers, within
 from gridctx.settings import read_settings
 
@@ -71,9 +72,11 @@ def redact(id: str, namespace: list[str], as_json: bool) -> None:
 
 
 def _run(namespace: list[str], call: Callable[[gridctx.Store], Awaitable[T]], *, with_index: bool = True) -> T:
+    has_index = with_index and (named_index(None) or Path(DEFAULT_INDEX).exists())
+
     async def run() -> T:
         async with existing_store([]) as store, AsyncExitStack() as stack:
-            if with_index and named_index(None):
+            if has_index:
                 await _connect_index(store, stack)
             return await call(within(store, namespace))
 

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import TypeVar
 
 from gridctx import Store
-from gridctx.cli.output import moment, say, table
-from gridctx.cli.stores import open_store, require_store
+from gridctx.cli.output import moment, note, say, table
+from gridctx.cli.stores import missing_file, open_store, require_store
 
 T = TypeVar("T")
 
@@ -16,6 +16,8 @@ def with_store(call: Callable[[Store], Awaitable[T]], *, creates: bool = False) 
     async def run() -> T:
         if not creates:
             await require_store()
+        elif path := missing_file():  # so that a mistyped name does not pass unseen
+            note(f"Creating a new store at {path}")
         async with open_store(None) as store:
             return await call(store)
 

@@ -168,7 +168,7 @@ def test_inspect_says_what_became_of_each_id(cli, chat):
             "belongs to 'ada'",
         ],
         "expired": ["'expired' expired at"],
-        "again": ["is active", "An earlier context with this id expired at"],
+        "again": ["is active", "has no owner", "An earlier context with this id expired at"],
         "deleted": ["'deleted' was deleted at"],
         "order": ["is unknown", "gridctx inspect order --namespace shop --namespace 'e u'"],
         "typo": ["is unknown", "No other namespace"],

@@ -122,10 +122,11 @@ def test_a_worker_follows_until_it_is_stopped(filled):
         assert (worker.wait(), worker.stderr.read()) == (130, "gridctx: interrupted\n")
 
 
-def test_removals_have_left_the_index_when_the_command_ends(filled, monkeypatch):
+@pytest.mark.parametrize("variable", [INDEX, ""])
+def test_removals_have_left_the_index_when_the_command_ends(filled, monkeypatch, variable):
     filled("recall", "add", "b.txt", "--owner", "ada", "--namespace", "shop")
     filled("recall", "index", "--all")
-    monkeypatch.setenv("GRIDCTX_INDEX", INDEX)
+    monkeypatch.setenv("GRIDCTX_INDEX", variable)
     monkeypatch.setenv("GRIDCTX_EMBEDDER", "never loaded")
     assert all(map(is_held, ["zanzibar", "quetzaltenango", "ouagadougou"]))
     Path("secret").write_text("zanzibar")

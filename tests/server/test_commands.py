@@ -30,6 +30,7 @@ def test_tokens_and_their_audit_log(cli):
         "token", "create", "bot", "--role", "writer", "--namespace", "a", "--namespace", "b", "--owner", "\u202eada"
     )
     assert re.fullmatch(r"gctx_[\w-]{43}", made.out)
+    assert "Creating a new store at" in made.err
     assert json.loads(cli("token", "create", "root", "--role", "admin", "--json").out)["name"] == "root"
     assert cli("token", "revoke", "bot").status == 0
     assert re.search(

@@ -12,7 +12,7 @@ from gridctx.backends.addresses import embedded_or_postgres
 from gridctx.cli.changing import existing_store
 from gridctx.cli.errors import CommandError
 from gridctx.cli.output import note
-from gridctx.cli.recalls import connect_recall, named_index, named_model
+from gridctx.cli.recalls import DEFAULT_INDEX, connect_recall, named_index, named_model
 from gridctx.cli.stores import require_store
 from gridctx.lazy import extra
 from gridctx.recall import Recall
@@ -50,7 +50,7 @@ async def open_recall(
 
 async def require_index(index: str | None) -> None:
     """Refuse an index that connecting would create, since it would then pass for one that is empty."""
-    address = embedded_or_postgres(named_index(index) or "sqlite:///recall.db", "The index")
+    address = embedded_or_postgres(named_index(index) or f"sqlite:///{DEFAULT_INDEX}", "The index")
     if isinstance(address, Path):
         name, exists = str(address), await asyncio.to_thread(_is_in_file, address)
     else:
