@@ -1,4 +1,4 @@
-pytest_plugins = ["pytester", "tests.servers", "tests.redis_servers", "tests.postgres_servers"]
+pytest_plugins = ["pytester", "tests.servers", "tests.redis_servers", "tests.postgres_servers", "tests.replicas"]
 
 
 def pytest_make_parametrize_id(val, argname):

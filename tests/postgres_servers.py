@@ -12,7 +12,7 @@ import pytest
 from gridctx.cli.local import Server
 from gridctx.cli.local.ports import HOST
 from gridctx.cli.local.postgres import Postgres
-from tests.operations.programs import from_debian
+from tests.programs import from_debian
 
 CONTRACT = ["direct_to_postgres", "pooled_to_postgres"]
 """The fixtures that give an address for the contract suites to run on."""

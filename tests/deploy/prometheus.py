@@ -10,8 +10,8 @@ from urllib.parse import urlencode
 import yaml
 
 from gridctx.cli.local import Server
-from tests.operations.programs import prometheus_program
-from tests.operations.support import PROMETHEUS, read_yaml
+from tests.deploy.support import PROMETHEUS, read_yaml
+from tests.programs import prometheus_program
 
 
 class Prometheus(Server):

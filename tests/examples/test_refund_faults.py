@@ -12,7 +12,7 @@ import pytest
 from examples.demo.replica import Replica
 from examples.refund.provider import Provider
 from gridctx.cli.local import CommandError
-from tests.operations.support import CONVERSATION, PAID, on_sqlite
+from tests.examples.support import CONVERSATION, PAID, on_sqlite
 
 OFFER = "That is the blue teapot. We have it back. No refund was started. Shall I start one?"
 RECEIPT = "I have refunded $34.50 for order A17 to your card. The receipt is in your mail."

@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 from examples.demo.replica import ROOT, Replica
 from examples.refund.provider import Provider
 from gridctx.cli.local import MEMBER_CONFIG
-from tests.operations.support import CONVERSATION, PAID, on_sqlite, read_yaml
+from tests.deploy.support import read_yaml
+from tests.examples.support import CONVERSATION, PAID, on_sqlite
 
 MEMBERS = ["grid-1", "grid-2", "grid-3"]
 GATEWAYS = ["gateway-1", "gateway-2"]

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.console.refunds import ID, TRACE, call, say, write_refund
+from tests.server.console.refunds import ID, TRACE, call, say, write_refund
 from tests.world import NEVER
 
 pytestmark = pytest.mark.asyncio(loop_scope="package")

@@ -1,8 +1,8 @@
 import pytest_asyncio
 from playwright.async_api import expect
 
-from tests.console.chromium import chromium_page
-from tests.console.site import Site
+from tests.server.console.chromium import chromium_page
+from tests.server.console.site import Site
 
 expect.set_options(timeout=30_000)
 

@@ -1,4 +1,7 @@
-"""Make the README's picture of the console: `python -m tests.console.screenshot`. It is set in Inter, if installed."""
+"""Make the README's picture of the console: `python -m tests.server.console.screenshot`.
+
+It is set in Inter, if installed.
+"""
 
 import asyncio
 from pathlib import Path
@@ -6,11 +9,11 @@ from pathlib import Path
 from playwright.async_api import expect
 
 from gridctx.server import create_token
-from tests.console.chromium import chromium_page
-from tests.console.refunds import ID, write_others, write_refund
-from tests.console.site import Site
+from tests.server.console.chromium import chromium_page
+from tests.server.console.refunds import ID, write_others, write_refund
+from tests.server.console.site import Site
 
-PICTURE = Path(__file__).parents[2] / "docs" / "console.png"
+PICTURE = Path(__file__).parents[3] / "docs" / "console.png"
 
 
 async def main():

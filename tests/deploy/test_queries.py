@@ -9,8 +9,9 @@ import pytest
 
 from examples.demo.replica import Replica
 from tests.cli.support import eventually
-from tests.operations.prometheus import Prometheus
-from tests.operations.support import ALERTS, CONVERSATION, DASHBOARD, QUERIES, on_sqlite
+from tests.deploy.prometheus import Prometheus
+from tests.deploy.support import ALERTS, DASHBOARD, QUERIES
+from tests.examples.support import CONVERSATION, on_sqlite
 
 pytestmark = pytest.mark.cluster
 

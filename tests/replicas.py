@@ -1,3 +1,5 @@
+"""Fixtures: replicas on each usual pair of back ends."""
+
 import uuid
 
 import pytest

@@ -12,7 +12,8 @@ from prometheus_client import CollectorRegistry
 import gridctx
 from examples.demo.replica import ROOT
 from gridctx.cli import main
-from tests.operations.support import ALERTS, on_sqlite
+from tests.deploy.support import ALERTS
+from tests.examples.support import on_sqlite
 
 SECRET = "sk-live-8f3kQz91"
 MESSAGES = ["Hello", f"My key is {SECRET}", "nonsense"]

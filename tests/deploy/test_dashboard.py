@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry
 
 import gridctx
 from examples.demo.replica import ROOT
-from tests.operations.support import ALERTS, DASHBOARD, QUERIES
+from tests.deploy.support import ALERTS, DASHBOARD, QUERIES
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 
 from examples.demo.replica import Replica
 from tests.cli.support import eventually
-from tests.operations.support import on_sqlite, reading
+from tests.examples.support import on_sqlite, reading
 
 GAUGE = "gridctx_oldest_unflushed_seconds"
 

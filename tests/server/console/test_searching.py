@@ -4,7 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from gridctx.server import create_token
-from tests.console.refunds import say
+from tests.server.console.refunds import say
 
 pytestmark = pytest.mark.asyncio(loop_scope="package")
 

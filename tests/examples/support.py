@@ -1,26 +1,13 @@
-"""What several of these tests read: the shipped files, and a replica's metrics."""
+"""A conversation with the refund example, and its replicas' settings and metrics."""
 
-import json
 from pathlib import Path
 
-import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from examples.demo.replica import ROOT, Replica
-
-PROMETHEUS = ROOT / "deploy/prometheus"
-DASHBOARD = json.loads((ROOT / "grafana/dashboards/gridctx.json").read_text())
-QUERIES = [(panel["title"], target["expr"]) for panel in DASHBOARD["panels"] for target in panel.get("targets", ())]
+from examples.demo.replica import Replica
 
 CONVERSATION = ["Why has my refund not arrived?", "ada@example.com", "246810", "A17", "yes", "It leaks", "card", "yes"]
 PAID = ("paid", "A17", "34.50", "card")
-
-
-def read_yaml(path: Path) -> dict:
-    return yaml.safe_load(path.read_text())
-
-
-ALERTS = {rule["alert"]: rule for group in read_yaml(PROMETHEUS / "alerts.yml")["groups"] for rule in group["rules"]}
 
 
 def on_sqlite(folder: Path) -> dict[str, str]:

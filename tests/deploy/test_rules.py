@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from tests.operations.programs import prometheus_program
-from tests.operations.support import ALERTS, PROMETHEUS, read_yaml
+from tests.deploy.support import ALERTS, PROMETHEUS, read_yaml
+from tests.programs import prometheus_program
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ import pytest
 
 from examples.demo.replica import ROOT, Replica
 from examples.refund.provider import Provider
-from tests.operations.support import PAID, on_sqlite, reading
+from tests.examples.support import PAID, on_sqlite, reading
 
 
 @pytest.fixture(scope="module")
