@@ -18,6 +18,7 @@ from gridctx.metrics import metrics_for
 from gridctx.operations.notices import announce
 from gridctx.process import watch_over
 from gridctx.settings import default_options, read_settings
+from gridctx.shielding import shielded
 from gridctx.tiers.runtime import Runtime
 from gridctx.tiers.shared import Tiers
 from gridctx.transfer.fetching import Fetcher, OldStore
@@ -118,8 +119,8 @@ class Connection:
             return running.replica
         if loop not in self._starts:  # in a task, so that all first calls share one attempt and one deadline
             self._starts[loop] = start = loop.create_task(self._start(loop))
-            start.add_done_callback(partial(self._started, loop))
-        return await asyncio.shield(self._starts[loop])
+            start.add_done_callback(lambda _: self._starts.pop(loop, None))
+        return await shielded(self._starts[loop])
 
     async def _start(self, loop: asyncio.AbstractEventLoop) -> Replica:
         watch_over(self, handles_sigterm=self.settings.handle_sigterm)  # a worker may have reset the handler
@@ -137,11 +138,6 @@ class Connection:
         self._running[loop] = running = _Running(replica, self._life(loop, replica))
         await anext(running.life)
         return replica
-
-    def _started(self, loop: asyncio.AbstractEventLoop, start: "asyncio.Task[Replica]") -> None:
-        self._starts.pop(loop, None)
-        if not start.cancelled():
-            start.exception()  # or asyncio would log it, if its callers have all gone
 
     async def _life(self, loop: asyncio.AbstractEventLoop, replica: Replica) -> AsyncGenerator[None]:
         """A generator, because `asyncio.run` closes those as it ends: a store that nobody closes still flushes."""

@@ -12,7 +12,7 @@ import gridctx
 PACKAGE = Path(gridctx.__file__).parent
 LAYERS = [
     "errors",
-    "blocking lazy loop_thread metrics times",
+    "blocking lazy loop_thread metrics shielding times",
     "values",
     "chain",
     "history settings tracing",
@@ -35,7 +35,7 @@ LAYERS = [
 """From the bottom up. A part imports only those below it."""
 HEIGHTS = {part: height for height, layer in enumerate(LAYERS) for part in layer.split()}
 MUTUAL = {"store", "subscription", "sync"}  # a store hands out the other two, which hold a store
-HELPERS = {"blocking", "lazy", "times"}  # they know nothing of the store
+HELPERS = {"blocking", "lazy", "shielding", "times"}  # they know nothing of the store
 NEAR_THE_TIERS = {"tiers", "upkeep", "turns", "transfer", "operations", "process", "connection"}
 
 

@@ -21,6 +21,7 @@ from aiohttp import web
 from gridctx import ConflictError, Context, InvalidError, NotFoundError, Options, Store, SyncStore, to_json
 from gridctx.adapters._arguments import Keeping, check_keeping, check_store
 from gridctx.lazy import extra
+from gridctx.shielding import shielded
 
 with extra("aiohttp-session"):
     from aiohttp_session import AbstractStorage, Session
@@ -115,7 +116,7 @@ class GridctxStorage(AbstractStorage):
         if not isinstance(session, _Session):
             raise InvalidError("the session must come from `get_session` or `new_session`")
         try:  # a client that hangs up must not stop a logout halfway
-            cookie = await asyncio.shield(self._save(session, self.load_cookie(request)))
+            cookie = await shielded(asyncio.create_task(self._save(session, self.load_cookie(request))))
         except ConflictError as error:
             raise web.HTTPConflict(text="Another request changed the session at the same time.") from error
         if cookie is not None:

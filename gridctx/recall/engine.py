@@ -28,6 +28,7 @@ from gridctx.recall.mirror import Mirror
 from gridctx.recall.models.functions import Models, estimate, home
 from gridctx.recall.removals import Removals
 from gridctx.recall.upkeep import Upkeep
+from gridctx.shielding import has_failed, shielded
 
 T = TypeVar("T")
 
@@ -101,7 +102,7 @@ class Engine:
             return None
         start.cancel()
         await asyncio.wait([start])
-        if start.cancelled() or start.exception():
+        if has_failed(start):
             return None
         await start.result().upkeep.stop()
         return start.result()
@@ -115,11 +116,11 @@ class Engine:
         if self._pid != os.getpid():
             _inherited.append(self._start)
             self._pid, self._start = os.getpid(), None
-        if (start := self._start) is None or (start.done() and start.exception()):
+        if (start := self._start) is None or (start.done() and has_failed(start)):
             context = Context()  # or the background would keep its first caller's turn in memory
             context.run(home.set, home.get())
             self._start = start = asyncio.create_task(self._connect(), context=context)
-        return await work(start.result() if start.done() else await asyncio.shield(start))
+        return await work(await shielded(start))
 
     async def _connect(self) -> Parts:
         await asyncio.to_thread(self._models.load)

@@ -5,6 +5,8 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
+from gridctx.shielding import has_failed, shielded
+
 T = TypeVar("T")
 
 
@@ -21,15 +23,10 @@ class Shared(Generic[T]):
         earliest = time.monotonic() - max_age
         while True:
             latest = self._latest
-            if latest is None or (latest.done() and (self._began < earliest or _has_failed(latest))):
+            if latest is None or (latest.done() and (self._began < earliest or has_failed(latest))):
                 self._began = time.monotonic()
                 self._latest = latest = asyncio.ensure_future(self._call())
-                latest.add_done_callback(_has_failed)  # or asyncio would log it, if all who waited have gone
             is_recent = self._began >= earliest
-            answer = await asyncio.shield(latest)
+            answer = await shielded(latest)
             if is_recent:
                 return answer
-
-
-def _has_failed(call: "asyncio.Future[T]") -> bool:
-    return call.cancelled() or call.exception() is not None

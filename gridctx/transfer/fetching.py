@@ -17,6 +17,7 @@ from gridctx.blocking import settled
 from gridctx.chain.head import Head
 from gridctx.chain.keys import describe, names_within, split_key, split_reserved
 from gridctx.errors import CorruptError, InvalidError, UnavailableError
+from gridctx.shielding import shielded
 from gridctx.times import MICROSECONDS
 from gridctx.transfer.chains import Chain, build_chain
 from gridctx.transfer.restoring import Reservation
@@ -57,9 +58,8 @@ class Fetcher:
             return False
         self._old_store.check_serves(key)
         if key not in self._under_way:
-            self._under_way[key] = task = self._replica.saves.spawn(self._fetch(key))
-            task.add_done_callback(lambda done: done.cancelled() or done.exception())  # its callers may all have gone
-        await asyncio.shield(self._under_way[key])
+            self._under_way[key] = self._replica.saves.spawn(self._fetch(key))
+        await shielded(self._under_way[key])
         return True
 
     async def _fetch(self, key: str) -> None:

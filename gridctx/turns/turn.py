@@ -9,6 +9,7 @@ from gridctx.chain.commit import Commit
 from gridctx.chain.keys import describe
 from gridctx.errors import ConflictError, GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
 from gridctx.settings import TurnOptions, read_options
+from gridctx.shielding import shielded
 from gridctx.tracing import Span, start_span
 from gridctx.turns.branch import Branch
 from gridctx.turns.draft import Draft
@@ -164,7 +165,7 @@ class Turn(Branch):
 
     async def _watch(self, task: "asyncio.Task[T]") -> T:
         try:
-            return await asyncio.shield(task)
+            return await shielded(task)
         except asyncio.CancelledError:
             task.add_done_callback(self._log_outcome)
             raise

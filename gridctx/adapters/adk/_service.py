@@ -38,6 +38,7 @@ from gridctx import (
 from gridctx.adapters._arguments import Keeping, check_keeping, check_store
 from gridctx.adapters.adk import _layout as layout
 from gridctx.adapters.adk._layout import Scopes, context_id
+from gridctx.shielding import shielded
 
 T = TypeVar("T")
 
@@ -229,7 +230,7 @@ async def _to_its_end(work: Coroutine[Any, Any, T]) -> T:
     """Put off a cancellation until the work is done, so that it never falls between two records."""
     task = asyncio.create_task(work)
     try:
-        return await asyncio.shield(task)
+        return await shielded(task)
     except asyncio.CancelledError:
         await asyncio.wait([task])
         raise
