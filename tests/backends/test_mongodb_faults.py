@@ -16,6 +16,8 @@ from tests.backends.helpers import (
     BINARY,
     TIMEOUT,
     archive_at,
+    grid_at,
+    is_absent,
     opened,
     opened_at_once,
     row,
@@ -112,6 +114,21 @@ async def test_without_a_majority_neither_a_write_nor_a_refusal_is_believed(serv
                 await archive.write_heads([row("k")])
             with pytest.raises(OutcomeUnknownError):
                 await archive.write_blocks({BlockId("k", "b"): BINARY})
+
+
+async def test_a_put_over_an_expired_value_may_be_sent_twice(server):
+    fault = {
+        "failCommands": ["findAndModify"],
+        "writeConcernError": {"code": 189, "errmsg": "stepped down"},
+        "errorLabels": ["RetryableWriteError"],
+    }
+    async with opened(grid_at(f"mongodb://{server.address}/{unique()}")) as grid:
+        await grid.put_if_absent("k", b"expired", 0.001)
+        await until(lambda: is_absent(grid, "k"))
+        for value, present in (b"first", None), (b"second", b"first"):
+            assert server.ask("configureFailPoint", "failCommand", mode={"times": 1}, data=fault)
+            assert await grid.put_if_absent("k", value, 60) == present
+        assert await grid.get("k") == b"first"
 
 
 async def test_calls_fail_in_an_outage_and_a_crash_loses_nothing(server):

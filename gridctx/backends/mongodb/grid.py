@@ -44,7 +44,8 @@ class MongoGrid(Grid):
                 projection={"value": 1, "is_present": is_present},
                 upsert=True,
             )
-        if before is None or not before["is_present"]:
+        # A retry of a write that was applied gets the replaced document whole, without the projection.
+        if before is None or not before.get("is_present"):
             return None
         return as_bytes(before.get("value"), key, self.address)
 
