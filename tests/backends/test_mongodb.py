@@ -188,6 +188,23 @@ async def test_a_client_of_another_event_loop_is_refused(sharded, kind):
         await closing
 
 
+@pytest.mark.parametrize("shares_client", [True, False])
+async def test_a_transaction_of_the_caller_is_not_joined(replica_set, shares_client):
+    async with AsyncMongoClient(replica_set) as client, client.start_session() as session:
+        grid, archive = tiers(None, client if shares_client else replica_set, timeout=TIMEOUT)()
+        async with opened_at_once(grid, archive):
+            await store(grid, "k", b"old")
+            async with session.bind(end_session=False):
+                await session.start_transaction()
+                assert await grid.replace_if_same("k", b"old", BINARY)
+                assert await archive.write_heads([row("k")]) == [True]
+                await client.backends.orders.insert_one({})
+                await session.abort_transaction()
+            assert await grid.get("k") == BINARY
+            assert await archive.read_heads(["k"]) == {"k": row("k")}
+            assert await client.backends.orders.find_one() is None
+
+
 async def test_both_tiers_share_a_client_until_the_last_is_closed(sharded, caplog):
     caplog.set_level(logging.DEBUG, "pymongo.topology")
     grid, archive = tiers(sharded, sharded, timeout=TIMEOUT)()

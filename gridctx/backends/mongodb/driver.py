@@ -6,17 +6,22 @@ A user may bring a client of either. Our own is PyMongo's, since Motor's threads
 import asyncio
 import contextvars
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import pymongo
 from motor.motor_asyncio import AsyncIOMotorClient, AsyncIOMotorDatabase
+from pymongo.asynchronous.client_session import AsyncClientSession
 from pymongo.asynchronous.database import AsyncDatabase
+from pymongo.client_session import ClientSession
 
 if pymongo.version_tuple < (4, 20):  # Motor admits older ones, of which some block the event loop while they wait
     raise ImportError(f"gridctx needs PyMongo 4.20 or later, not {pymongo.version}: pip install --upgrade pymongo")
 
 CLIENTS = (AsyncIOMotorClient, pymongo.AsyncMongoClient)
 DATABASES = (AsyncIOMotorDatabase, AsyncDatabase)
+_SESSIONS = (ClientSession, AsyncClientSession)  # Motor's threads run the first kind
 
 # The driver's context managers are generators, and each has ended before its call returns.
 _LATE_GENERATOR = r"asynchronous generator .* was scheduled after loop.shutdown_asyncgens"
@@ -63,6 +68,21 @@ class OwnClient:
 def _start_witness() -> "asyncio.Task[Any]":
     """Return a task that does nothing but be cancelled with the others."""
     return asyncio.create_task(asyncio.Event().wait(), name="gridctx-mongodb", context=contextvars.Context())
+
+
+@contextmanager
+def unbound() -> Iterator[None]:
+    """Hide a session that the caller has bound. Calls fail in its transaction, and on any other client.
+
+    PyMongo keeps it in a context variable that has no public name.
+    """
+    bound = [variable for variable, value in contextvars.copy_context().items() if type(value) in _SESSIONS]
+    tokens = [variable.set(None) for variable in bound]
+    try:
+        yield
+    finally:
+        for token in tokens:
+            token.var.reset(token)
 
 
 def is_shut_down(error: RuntimeError) -> bool:

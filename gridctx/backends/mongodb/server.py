@@ -93,7 +93,7 @@ class Server:
     def _call(self, kind: type[GridctxError], failure: str) -> Iterator[None]:
         # Cancelling does not stop Motor's threads, and neither driver has a time limit of its own.
         try:
-            with pymongo.timeout(self._timeout):
+            with pymongo.timeout(self._timeout), driver.unbound():
                 yield
         except (PyMongoError, BSONError, OSError) as error:
             raise kind(f"{failure} {self.address} ({describe_failure(error)})") from None
