@@ -10,8 +10,8 @@ Under WSGI the store is a sync one, and these coroutines never suspend.
 
 import logging
 import time
-from collections.abc import Collection
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from collections.abc import Collection, Iterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any, Unpack, cast
 
@@ -26,6 +26,17 @@ log = logging.getLogger("gridctx")
 
 running: "ContextVar[Exchange | None]" = ContextVar("gridctx_exchange", default=None)
 """Servers reuse threads and tasks, so every request sets it, even one that gets no turn."""
+
+
+@contextmanager
+def new_request() -> Iterator[None]:
+    """httpx's ASGI and WSGI transports run a request in their caller's task or thread, which may be serving another."""
+    outer = running.get()
+    running.set(None)
+    try:
+        yield
+    finally:
+        running.set(outer)
 
 
 class ErrorStatus(Exception):

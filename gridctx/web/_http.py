@@ -13,6 +13,7 @@ ID, SEGMENT, TRACE, KEY = "X-Context-ID", "X-Context-Segment", "traceparent", "I
 ID_PARAMETER = "context_id"
 """In the query of a WebSocket's handshake, to which a browser cannot add headers."""
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "TRACE"})
+BROKEN_OFF = "the request's body is shorter than its Content-Length"
 
 _TOKEN = re.compile(r"(?! )[\x20-\x7e]{1,256}(?<! )")  # servers trim spaces
 
@@ -26,7 +27,7 @@ class Request(NamedTuple):
     header: Callable[[str], Sequence[str]]
     """Returns all of a header's values."""
     peek_at_body: Callable[[], Awaitable[bytes] | bytes]
-    """Returns a body of known length, and leaves it for the handler to read."""
+    """Returns a body of known length, and leaves it for the handler to read. It raises if the body breaks off."""
     is_socket: bool = False
 
     @property

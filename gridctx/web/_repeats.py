@@ -41,9 +41,12 @@ def first_id(key: str, user: str | None) -> str:
 
 
 async def fingerprint(request: Request) -> bytes:
-    """It leaves out a multipart body, which has a new boundary each time, and one that is or may be large."""
+    """It leaves out a multipart body, which has a new boundary each time, and one that is or may be large.
+
+    An empty one is read too, since uvicorn does not say that a request was whole once its client has gone.
+    """
     is_multipart = "multipart/" in "".join(request.header("Content-Type")).lower()
-    is_compared = 0 < _length(request) <= LARGEST_BODY and not (is_multipart or request.header("Content-Encoding"))
+    is_compared = 0 <= _length(request) <= LARGEST_BODY and not (is_multipart or request.header("Content-Encoding"))
     body = await settled(request.peek_at_body()) if is_compared else b""
     return _digest(request.method, request.path, request.query, sha256(body).hexdigest())
 
@@ -82,7 +85,7 @@ def answer_repeat(result: dict[str, Any] | None) -> Reply:
 
 def _length(request: Request) -> int:
     text = "".join(request.header("Content-Length")[:1])
-    return int(text) if text.isdecimal() and len(text) < 19 else 0
+    return int(text) if text.isdecimal() and len(text) < 19 else -1
 
 
 def _digest(*texts: str | None) -> bytes:

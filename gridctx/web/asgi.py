@@ -9,8 +9,8 @@ from urllib.parse import parse_qs
 
 from gridctx import Context, GridctxError, InvalidError, Options, Store, current
 from gridctx.lazy import extra
-from gridctx.web._exchange import Exchange, running
-from gridctx.web._http import ID, ID_PARAMETER, Reply, Request
+from gridctx.web._exchange import Exchange, new_request
+from gridctx.web._http import BROKEN_OFF, ID, ID_PARAMETER, Reply, Request
 from gridctx.web._routes import Routes, check_options
 
 with extra("asgi"):
@@ -50,7 +50,10 @@ class ContextMiddleware:
         self._options, self._routes = check_options(store, options), Routes(store, routes or {})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        running.set(None)
+        with new_request():
+            await self._serve(scope, receive, send)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         incoming = _Incoming(scope, receive) if scope["type"] in ("http", "websocket") else None
         if incoming is None or (for_route := self._routes.options_for(incoming.request)) is None:
             await self._app(scope, receive, send)
@@ -88,6 +91,8 @@ class _Incoming:
     async def _peek(self) -> bytes:
         while not self._ahead or self._ahead[-1].get("more_body"):
             self._ahead.append(await self._receive())
+        if self._ahead[-1]["type"] == "http.disconnect":
+            raise InvalidError(BROKEN_OFF)
         return b"".join(message.get("body", b"") for message in self._ahead)
 
     def _header(self, name: str) -> Sequence[str]:
@@ -148,12 +153,16 @@ class _Relay:
     async def _pass_on(self, message: Message) -> None:
         exchange, kind = self._exchange, message["type"]
         if kind in ("http.response.start", "websocket.http.response.start", "websocket.accept"):
-            headers = [(name.decode("latin-1"), text.decode("latin-1")) for name, text in message.get("headers") or ()]
+            message = {**message, "headers": list(message.get("headers") or ())}  # it may be an iterator
+            headers = [(name.decode("latin-1"), text.decode("latin-1")) for name, text in message["headers"]]
             if exchange.describe(message.get("status", 101), headers) or kind != "http.response.start":
                 await self._begin(message)
             else:
                 self._held = message
             return
+        if kind == "websocket.close" and not exchange.has_begun:  # the server refuses the handshake
+            exchange.describe(403, ())
+            await exchange.finish()
         if kind in _BODIES:
             chunk = message.get("body", b"") if kind == _BODIES[0] else None
             await exchange.before_chunk(chunk, is_last=not message.get("more_body"))

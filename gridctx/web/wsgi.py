@@ -9,8 +9,8 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from gridctx import InvalidError, Options, SyncStore
 from gridctx.blocking import run_blocking
-from gridctx.web._exchange import Exchange, running
-from gridctx.web._http import ID, Reply, Request
+from gridctx.web._exchange import Exchange, new_request, running
+from gridctx.web._http import BROKEN_OFF, ID, Reply, Request
 from gridctx.web._routes import Routes, check_options
 
 __all__ = ["ContextMiddleware"]
@@ -39,15 +39,16 @@ class ContextMiddleware:
         self._options, self._routes = check_options(store, options), Routes(store, routes or {})
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        running.set(None)
         request = _plain(environ)
         if (for_route := self._routes.options_for(request)) is None:
-            return self._app(environ, start_response)
+            with new_request():
+                return self._app(environ, start_response)
         return self._serve(environ, start_response, Exchange(self._store, request, self._options, for_route))
 
     def _serve(self, environ: WSGIEnvironment, start_response: StartResponse, exchange: Exchange) -> Iterator[bytes]:
         """The turn begins in here, since a generator that is closed before its first step runs none of its code."""
-        relay = _Relay(start_response, exchange)
+        relay, outer = _Relay(start_response, exchange), running.get()
+        running.set(None)
         try:
             if (reply := run_blocking(exchange.open(self._owner, environ))) is None:
                 yield from relay.run(self._app, environ)
@@ -55,10 +56,11 @@ class ContextMiddleware:
             if (reply := run_blocking(exchange.fail(error))) is None or isinstance(error, GeneratorExit):
                 raise  # if the response has begun, the server breaks it off
         finally:
-            if running.get() is exchange:
-                running.set(None)
+            if running.get() in (exchange, None):  # as `new_request`, but this may be closed during a later request
+                running.set(outer if outer and outer.is_open else None)
         if reply:
-            yield relay.reply(reply)
+            body = relay.reply(reply)
+            yield b"" if environ["REQUEST_METHOD"] == "HEAD" else body  # WSGI leaves this to the application
 
 
 class _Relay:
@@ -138,7 +140,11 @@ def _plain(environ: WSGIEnvironment) -> Request:
         return () if value is None else (value,)
 
     def peek_at_body() -> bytes:
-        body: bytes = environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"]))
+        if not (length := int(environ["CONTENT_LENGTH"])):
+            return b""
+        body: bytes = environ["wsgi.input"].read(length)
+        if len(body) < length:
+            raise InvalidError(BROKEN_OFF)
         environ["wsgi.input"] = io.BytesIO(body)
         return body
 

@@ -6,10 +6,14 @@ import sys
 from wsgiref.util import setup_testing_defaults
 from wsgiref.validate import validator
 
+import httpx
 import pytest
+from starlette.applications import Starlette
 from starlette.background import BackgroundTask
-from starlette.requests import ClientDisconnect
+from starlette.exceptions import WebSocketException
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
+from starlette.routing import WebSocketRoute
 
 import gridctx
 from gridctx.web import asgi, next_turn, sse, wsgi
@@ -27,7 +31,7 @@ def sync_store():
         yield store
 
 
-async def call_asgi(app, headers=(), *, takes=100):
+async def call_asgi(app, headers=(), *, takes=100, receive=None, **more):
     """As a server of ASGI 2.4, whose client goes after it has taken so many messages."""
     sent = []
 
@@ -36,8 +40,8 @@ async def call_asgi(app, headers=(), *, takes=100):
             raise OSError
         sent.append(message)
 
-    scope = {"type": "http", "asgi": {"spec_version": "2.4"}, "method": "POST", "path": "/"}
-    await app(scope | {"headers": [(b"x-context-id", b"chat"), *headers]}, asyncio.Queue().get, send)
+    scope = {"type": "http", "asgi": {"spec_version": "2.4"}, "method": "POST", "path": "/"} | more
+    await app(scope | {"headers": [(b"x-context-id", b"chat"), *headers]}, receive or asyncio.Queue().get, send)
     return b"".join(message.get("body", b"") for message in sent)
 
 
@@ -87,6 +91,103 @@ async def test_a_background_task_has_a_turn_of_its_own(store):
 
     await call_asgi(asgi.ContextMiddleware(Response(background=BackgroundTask(job)), store, owner=lambda _: "ada"))
     assert await store.as_owner("ada").tail("chat", 5) == ["afterwards"]
+
+
+@pytest.mark.parametrize("routes", [{}, {"/": None}])
+async def test_a_call_to_an_asgi_application_in_this_process_leaves_the_request_its_turn(store, routes):
+    transport = httpx.ASGITransport(asgi.ContextMiddleware(Response(), store, routes=routes))
+
+    async def app(scope, receive, send):
+        async with httpx.AsyncClient(transport=transport) as client:
+            await client.post("http://inner/", headers={"X-Context-ID": "other"})
+        await stream(scope, receive, send)
+
+    assert (await call_asgi(asgi.ContextMiddleware(app, store))).endswith(b'event: done\ndata: {"id": "chat"}\n\n')
+
+
+@pytest.mark.parametrize("routes", [{}, {"/": None}])
+def test_a_call_to_a_wsgi_application_in_this_process_leaves_the_request_its_turn(sync_store, routes):
+    def inner(environ, start_response):
+        start_response("200 OK", [])
+        return []
+
+    def app(environ, start_response):
+        with httpx.Client(
+            transport=httpx.WSGITransport(wsgi.ContextMiddleware(inner, sync_store, routes=routes))
+        ) as to:
+            to.post("http://inner/", headers={"X-Context-ID": "other"})
+        start_response("200 OK", [*sse.HEADERS.items()])
+        return sse.events([])
+
+    assert call_wsgi(wsgi.ContextMiddleware(app, sync_store))[0] == b'event: done\ndata: {"id": "chat"}\n\n'
+
+
+async def test_a_refused_handshake_saves_nothing(store):
+    async def refuse(socket):
+        gridctx.current().messages.append("unwanted")
+        raise WebSocketException(1008)  # Starlette closes the socket, and the server answers 403
+
+    await call_asgi(asgi.ContextMiddleware(Starlette(routes=[WebSocketRoute("/", refuse)]), store), type="websocket")
+    assert await store.get("chat") is None
+
+
+async def test_a_responses_headers_may_be_any_iterable(store):
+    async def app(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200, "headers": iter([(b"etag", b"1")])})
+        await send({"type": "http.response.body"})
+
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(asgi.ContextMiddleware(app, store))) as client:
+        assert (await client.get("http://app/")).headers["ETag"] == "1"
+
+
+async def test_a_request_with_a_key_and_an_empty_body_outlives_its_client(store):
+    has_gone = False
+
+    async def receive():  # as uvicorn's, which drops what is unread once the client has gone
+        return {"type": "http.disconnect" if has_gone else "http.request"}
+
+    async def app(scope, receive, send):
+        nonlocal has_gone
+        has_gone = True
+        await stream(scope, receive, send)
+
+    headers = [(b"idempotency-key", b"k"), (b"content-length", b"0")]
+    await call_asgi(asgi.ContextMiddleware(app, store), headers, receive=receive, asgi={"spec_version": "2.3"})
+    assert await store.tail("chat", 5) == [{"content": "abc"}]
+
+
+async def test_an_asgi_upload_that_breaks_off_does_not_use_up_its_key(store):
+    async def app(scope, receive, send):
+        gridctx.current().state["asked"] = True
+        await Response(await Request(scope, receive).body())(scope, receive, send)
+
+    async def post(*messages):
+        arriving = asyncio.Queue()
+        for message in messages:
+            arriving.put_nowait({"type": "http.request"} | message)
+        headers = [(b"idempotency-key", b"k"), (b"content-length", b"5")]
+        return await call_asgi(asgi.ContextMiddleware(app, store, on_error="save"), headers, receive=arriving.get)
+
+    assert b"shorter" in await post({"body": b"He", "more_body": True}, {"type": "http.disconnect"})
+    assert await post({"body": b"Hello"}) == b"Hello"
+
+
+def test_a_wsgi_upload_that_breaks_off_does_not_use_up_its_key(sync_store):
+    def app(environ, start_response):
+        start_response("200 OK", [("Content-Type", "text/plain")])
+        return [environ["wsgi.input"].read(5)]
+
+    def post(body):
+        variables = {"HTTP_IDEMPOTENCY_KEY": "k", "CONTENT_LENGTH": "5", "wsgi.input": io.BytesIO(body)}
+        return call_wsgi(wsgi.ContextMiddleware(app, sync_store), **variables)
+
+    assert post(b"He")[1] == ["400 Bad Request"]
+    assert post(b"Hello") == (b"Hello", ["200 OK"])
+
+
+def test_a_refusal_of_a_head_request_has_no_body(sync_store):
+    app = wsgi.ContextMiddleware(None, sync_store, owner=lambda _: None)
+    assert call_wsgi(app, REQUEST_METHOD="HEAD") == (b"", ["401 Unauthorized"])
 
 
 def test_wsgi_applications_of_every_style_are_served(sync_store):
