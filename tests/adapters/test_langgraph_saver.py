@@ -1,6 +1,7 @@
 """The saver, through LangGraph itself."""
 
 import asyncio
+import enum
 import json
 import os
 import random
@@ -9,6 +10,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypedDict
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
@@ -16,6 +18,7 @@ from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Send, interrupt
 
@@ -230,6 +233,33 @@ async def test_of_two_answers_to_one_interrupt_one_is_refused(replicas):
     assert (await graphs[0].ainvoke(Command(resume="last"), thread()))["items"] == [results[dict], "last"]
 
 
+class Salted(JsonPlusSerializer):
+    """Like one that encrypts by itself, it gives other bytes each time."""
+
+    def dumps_typed(self, obj):
+        tag, data = super().dumps_typed(obj)
+        return tag, os.urandom(8) + data
+
+    def loads_typed(self, data):
+        return super().loads_typed((data[0], data[1][8:]))
+
+
+@pytest.mark.parametrize("state", [Items, with_delta(100)], ids=["plain", "delta"])
+@pytest.mark.parametrize("durability", ["async", "exit"])
+@pytest.mark.parametrize("serde", [None, Salted()], ids=["standard", "salted"])
+async def test_a_run_is_not_refused_for_what_it_read_and_puts_again_in_other_bytes(replicas, serde, durability, state):
+    def ask(state):
+        form = interrupt("form?")
+        form["sure"] = interrupt("sure?")
+        return {"items": [form]}
+
+    a, b = (chat(GridctxSaver(store, serde=serde), ask, state) for store in replicas)
+    await a.ainvoke({"items": []}, thread(), durability=durability)
+    await b.ainvoke(Command(resume={"order": 17}, update={"items": [1]}), thread(), durability=durability)
+    done = await a.ainvoke(Command(resume="yes", update={"items": [2]}), thread(), durability=durability)
+    assert done == (await b.aget_state(thread())).values == {"items": [1, 2, {"order": 17, "sure": "yes"}]}
+
+
 async def test_a_run_may_follow_at_once_on_one_that_was_stopped(replicas):
     graph = chat(GridctxSaver(replicas[0]), reply)
     for n in range(5):
@@ -251,6 +281,39 @@ async def test_the_configs_that_langgraph_makes_stay_their_users(replicas):
     await nested(saver).ainvoke({"items": []}, thread("nested", user="ada"))
     tasks = (await nested(saver).aget_state(thread("nested", user="ada"), subgraphs=True)).tasks
     assert [task.state.values["items"][0] for task in tasks] == ["a", "b", "c"]
+
+
+async def test_a_snapshots_config_serves_for_updates_and_history_as_its_user(replicas):
+    saver = GridctxSaver(replicas[0], owner=lambda config: config["configurable"]["user"])
+    graph = chat(saver, lambda state: {"items": ["ok"]}, with_delta(3))
+    await graph.ainvoke({"items": [0]}, thread(user="ada"))
+    config = (await graph.aget_state(thread(user="ada"))).config
+    assert [state.values for state in graph.get_state_history(config)] == [{"items": [0, "ok"]}]
+    edited = graph.update_state(await graph.aupdate_state(config, {"items": [1]}), {"items": [2]})
+    assert (await graph.ainvoke({"items": [3]}, edited))["items"] == [0, "ok", 1, 2, 3, "ok"]
+
+    ns = config["configurable"]["checkpoint_ns"]
+    await graph.aupdate_state(thread("other", user="eve", checkpoint_ns=ns), {"items": []})
+    assert (await replicas[0].get("other")).owner == "eve"
+
+    async def edit_a_subgraph(graph):
+        await graph.ainvoke({"items": []}, thread("nested", user="ada"))
+        inner = (await graph.aget_state(thread("nested", user="ada"), subgraphs=True)).tasks[1].state.config
+        inner = await graph.aupdate_state(inner, {"items": ["edit"]})
+        resumed = await graph.ainvoke(None, inner)
+        return graph.get_state(inner).values, resumed["items"], graph.get_state(thread("nested", user="ada")).values
+
+    assert await edit_a_subgraph(nested(saver)) == await edit_a_subgraph(nested(InMemorySaver()))
+
+
+async def test_channels_may_be_named_by_an_enum(replicas):
+    key = enum.Enum("Key", {"ITEMS": "items"}, type=str).ITEMS
+    a, b = (chat(GridctxSaver(store), lambda state: {key: ["ok"]}, TypedDict("S", {key: list})) for store in replicas)
+    await a.ainvoke({"items": []}, thread())
+    assert [state.tasks[0].result for state in b.get_state_history(thread()) if state.next == ("model",)] == [
+        (await b.aget_state(thread())).values
+    ]
+    assert (await b.aget_state(thread())).values == {"items": ["ok"]}
 
 
 async def test_locked_runs_wait_or_are_refused(replicas):
@@ -288,6 +351,31 @@ class Reversing:
 
     def decrypt(self, name, ciphertext):
         return ciphertext[8:][::-1]
+
+
+async def test_a_thread_whose_key_is_missing_is_not_taken_for_an_empty_one(replicas):
+    class Forgetful(Reversing):
+        def decrypt(self, name, ciphertext):
+            raise KeyError(name)
+
+    await chat(GridctxSaver(replicas[0], serde=EncryptedSerializer(Reversing()))).ainvoke(say("one"), thread())
+    with pytest.raises(KeyError, match="test"):
+        await chat(GridctxSaver(replicas[1], serde=EncryptedSerializer(Forgetful()))).ainvoke(say("two"), thread())
+
+
+async def test_the_serialiser_inside_an_encrypted_one_need_not_take_bytes(replicas):
+    class Json:
+        def dumps_typed(self, obj):
+            return "json", json.dumps(obj).encode()
+
+        def loads_typed(self, data):
+            return json.loads(data[1])
+
+    serde = EncryptedSerializer(Reversing(), Json())
+    a, b = (chat(GridctxSaver(store, serde=serde), lambda state: {"items": ["ok"]}, Items) for store in replicas)
+    await a.ainvoke({"items": ["secret"]}, thread())
+    assert (await b.aget_state(thread())).values == {"items": ["secret", "ok"]}
+    assert "secret" not in repr((await replicas[0].get("chat")).messages)
 
 
 def in_subgraph(saver):
@@ -398,6 +486,29 @@ async def test_a_delta_channel_is_whole_after_checkpoints_are_removed(replicas, 
     assert (await replicas[0].append("chat")).size < before
     assert (await b.ainvoke({"items": [7]}, thread()))["items"] == [*state["items"], 7, "ok"]
     assert len([found async for found in savers[0].alist(None)]) == len(history) + 3
+
+
+async def test_pruning_removes_the_calls_of_subgraphs_that_are_over(replicas):
+    saver = GridctxSaver(replicas[0])
+    inner = StateGraph(Items).add_node("count", lambda state: {"items": [1]}).add_edge(START, "count")
+    remembering = inner.compile(checkpointer=True)
+    graph = StateGraph(Items).add_node("count", lambda state: {"items": remembering.invoke({"items": []})["items"]})
+    graph.add_node("ask", chat(None, lambda state: {"items": [interrupt("?")]}, Items))
+    graph = graph.add_edge(START, "count").add_edge("count", "ask").compile(checkpointer=saver)
+    for given in ({"items": []}, Command(resume="first"), {"items": []}):
+        graph.invoke(given, thread())
+    waiting = graph.get_state(thread()).tasks[0].id
+    saver.prune(["chat"])
+    kept = sorted(found.config["configurable"]["checkpoint_ns"] for found in saver.list(thread()))
+    assert kept == ["", f"ask:{waiting}", "count"]
+    assert graph.invoke(Command(resume="second"), thread())["items"][-1] == "second"
+
+
+async def test_an_empty_run_id_does_not_name_the_checkpoints_that_have_none(replicas):
+    saver = GridctxSaver(replicas[0])
+    state = await chat(saver).ainvoke(say("one"), thread())
+    await saver.adelete_for_runs([""])
+    assert (await chat(saver).aget_state(thread())).values == state
 
 
 async def test_a_child_still_reads_after_its_parent_is_pruned(replicas):

@@ -1,4 +1,5 @@
 import asyncio
+import enum
 import math
 import random
 import sys
@@ -154,6 +155,14 @@ async def test_values_come_back_exactly_from_the_archive(world):
     await a.flush()
     [item] = await GridctxStore(await world.node(grid=world.new_grid())).asearch(())
     assert (item.namespace, item.key, repr(item.value)) == (namespace, "a\x00b", repr(value))
+
+
+@in_world
+async def test_a_label_may_be_of_a_subclass_of_str(world):
+    memories, kind = GridctxStore(await world.node()), enum.Enum("Kind", {"NOTES": "memories"}, type=str).NOTES
+    await memories.aput((kind, "ada"), "drink", {"text": "tea"})
+    assert await memories.alist_namespaces(prefix=(kind,)) == [ADA]
+    assert (await memories.aget(ADA, "drink")).value == {"text": "tea"}
 
 
 @in_world

@@ -25,6 +25,7 @@ from langgraph.store.base import (
 from gridctx import GridctxError, InvalidError, Store, SyncStore, to_json
 from gridctx.adapters._arguments import Keeping, check_keeping, check_store
 from gridctx.adapters._recall import read_query
+from gridctx.adapters.langgraph.configs import bare
 from gridctx.adapters.langgraph.store_filters import compile_filter, has_labels
 from gridctx.adapters.langgraph.store_index import Index, recall_for
 from gridctx.adapters.langgraph.store_layout import Found, Layout, Namespace, Put, Record
@@ -98,7 +99,7 @@ async def _run(layout: Layout, index: Index | None, ops: Iterable[Op]) -> list[R
             case ListNamespacesOp():
                 results.append(await _list_namespaces(layout, op))
             case PutOp():
-                puts[tuple(op.namespace)][str(op.key)] = _checked_put(op, index)
+                puts[tuple(map(bare, op.namespace))][str(op.key)] = _checked_put(op, index)
                 results.append(None)
             case _:
                 raise InvalidError(f"a store has no operation {type(op).__name__}")

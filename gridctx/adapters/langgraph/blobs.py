@@ -5,6 +5,7 @@ A stored blob is `[tag, new]`, or `[tag, new, id, references]` if it is long eno
 last. Ids are random rather than positions, because a rescue after a grid fault can move a record.
 """
 
+import copy
 import os
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -18,6 +19,11 @@ from gridctx.adapters.langgraph.delta import SHORTEST, matches
 
 _RECENT = 8
 _LARGEST_RATIO = 16  # a base that is much longer than the value is not searched
+_BYTES = JsonPlusSerializer()
+
+
+class MissingError(Exception):
+    """A record rests on one that is not here. It is no `KeyError`, which a cipher may raise for a key that it lacks."""
 
 
 class Plain(NamedTuple):
@@ -31,8 +37,10 @@ class Codec:
     """Ciphertexts have nothing in common, so values are compared before encryption, and their new bytes encrypted."""
 
     def __init__(self, serde: SerializerProtocol) -> None:
-        self._serde = serde
-        self._plain = serde.serde if isinstance(serde, EncryptedSerializer) else serde
+        self._serde = self._plain = serde
+        if isinstance(serde, EncryptedSerializer):
+            self._plain, self._serde = serde.serde, copy.copy(serde)
+            self._serde.serde = _BYTES  # its own need not take bytes
         self.is_standard = type(self._plain) is JsonPlusSerializer
 
     def dump(self, value: Any) -> Plain:
@@ -79,9 +87,12 @@ class Blobs:
         self._whole: dict[Blob, bytes] = {}
 
     def read(self, stored: list[Any], codec: Codec, slot: str = "") -> Blob:
-        """Take in a stored blob. Raise `KeyError` if one that it refers to is not here."""
+        """Take in a stored blob. Raise `MissingError` if one that it refers to is not here."""
         tag, new, id, references = stored if len(stored) > 2 else [*stored, b"", []]
-        resolved = [(count, self._by_id[base], start, length) for count, base, start, length in references]
+        try:
+            resolved = [(count, self._by_id[base], start, length) for count, base, start, length in references]
+        except KeyError:
+            raise MissingError from None
         return self._add(Blob(tag, codec.unseal(new), id, resolved), slot)
 
     def write(self, plain: Plain, codec: Codec, slot: str = "", likely: Blob | None = None) -> tuple[Blob, list[Any]]:

@@ -27,7 +27,7 @@ from gridctx.adapters.langgraph.configs import (
     with_user,
 )
 from gridctx.adapters.langgraph.log import Log, NotAThreadError, Record, Saved
-from gridctx.adapters.langgraph.pruning import without
+from gridctx.adapters.langgraph.pruning import is_outdated, without
 from gridctx.adapters.langgraph.puts import PutCheckpoint, PutWrites
 from gridctx.adapters.langgraph.reading import Reading
 from gridctx.adapters.langgraph.thread import Thread
@@ -104,13 +104,14 @@ class Calls:
             if strategy == "delete":
                 await self.delete_thread(id)
             else:
-                await self._remove(id, lambda log, saved: saved is not log.latest[saved.ns])
+                await self._remove(id, lambda log, saved: is_outdated(log, saved, self._codec))
 
     async def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         runs = set(_texts(run_ids, "run_ids"))
 
         def goes(log: Log, saved: Saved) -> bool:
-            return str(Reading(log, self._codec).load(saved.metadata).get("run_id", "")) in runs
+            run = Reading(log, self._codec).load(saved.metadata).get("run_id")
+            return run is not None and str(run) in runs
 
         for id in await self._all_threads(None) if runs else ():
             await self._remove(id, goes)

@@ -3,7 +3,7 @@
 LangGraph hands ids back to the saver as it got them, but drops any other key. So the marks are subclasses of `str`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -23,11 +23,18 @@ class _Marked(str):
         return str(self) == other
 
 
-class LatestId(_Marked):
+class ReadId(_Marked):
+    """Of a checkpoint that was read."""
+
+    writes: Container[tuple[str, int, int]] = ()
+    """The task, the place and a hash of each write that was read with it."""
+
+
+class LatestId(ReadId):
     """Of a checkpoint that was read as the thread's latest."""
 
 
-class ChosenId(_Marked):
+class ChosenId(ReadId):
     """Of a checkpoint that was asked for by its id."""
 
 
@@ -37,7 +44,21 @@ class OwnedId(_Marked):
     user: str
 
 
+class _OwnedNs(_Marked):
+    """Has the thread's mark too, since `update_state` and `get_state_history` turn its id into plain text."""
+
+    thread: OwnedId
+
+
+def bare(text: str) -> str:
+    """Return plain text, which is all that a context takes. `str()` would give the name of some enums' members."""
+    return str.__str__(text)
+
+
 def config_of(thread_id: Any, ns: str, id: str) -> RunnableConfig:
+    if isinstance(thread_id, OwnedId):
+        ns = _OwnedNs(ns)
+        ns.thread = thread_id
     return {"configurable": {"thread_id": thread_id, "checkpoint_ns": ns, "checkpoint_id": id}}
 
 
@@ -58,6 +79,8 @@ def user_of(owner: Owner | None, config: RunnableConfig | None) -> str | None:
         return None
     if isinstance(id := config.get("configurable", {}).get("thread_id"), OwnedId):
         return id.user
+    if isinstance(ns := config.get("configurable", {}).get("checkpoint_ns"), _OwnedNs) and ns.thread == id:
+        return ns.thread.user
     if not isinstance(user := owner(config), str):
         raise InvalidError(f"the saver's `owner` must return text, not {type(user).__qualname__}")
     return user

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 from langgraph.checkpoint.base import writes_sort_key
 
 from gridctx import InvalidError
-from gridctx.adapters.langgraph.blobs import Blob, Blobs, Codec, Plain
+from gridctx.adapters.langgraph.blobs import Blob, Blobs, Codec, MissingError, Plain
+from gridctx.adapters.langgraph.configs import bare
 
 Record = dict[str, Any]
 RANK = "copied "
@@ -78,8 +79,8 @@ class Log:
         (body, stored_body), (metadata, stored_metadata) = (write(part, codec) for part in parts)
         likely = parent.values if parent else {}
         written = {name: write(plain, codec, f"value {name}", likely.get(name)) for name, plain in values.items()}
-        record = names | {"body": stored_body, "metadata": stored_metadata, "kept": list(kept)}
-        record["values"] = {name: stored for name, (_, stored) in written.items()}
+        record = names | {"body": stored_body, "metadata": stored_metadata, "kept": list(map(bare, kept))}
+        record["values"] = {bare(name): stored for name, (_, stored) in written.items()}
         if leads and latest and (names["checkpoint"], 0) < latest.order:
             record["newest"] = True
         self._take_checkpoint(record, body, metadata, {name: blob for name, (blob, _) in written.items()})
@@ -88,7 +89,7 @@ class Log:
     def add_writes(self, names: Record, items: Iterable[tuple[int, str, Plain]], codec: Codec) -> Record:
         written = [(place, name, *self.blobs.write(plain, codec, f"write {name}")) for place, name, plain in items]
         self._take_writes(names, [item[:3] for item in written])
-        return names | {"items": [[place, name, stored] for place, name, _, stored in written]}
+        return names | {"items": [[place, bare(name), stored] for place, name, _, stored in written]}
 
     def find(self, ns: str, id: str | None) -> Saved | None:
         saved = self.checkpoints.get((ns, id)) if id else self.latest.get(ns)
@@ -96,6 +97,10 @@ class Log:
 
     def writes_of(self, ns: str, id: str) -> list[Write]:
         return sorted(self.writes.get((ns, id), {}).values(), key=lambda write: writes_sort_key(*write[:3]))
+
+    def fingerprint(self, write: Write) -> tuple[str, int, int]:
+        """Return what tells, within this process, whether a write is still the one that was read."""
+        return write.task, write.place, hash(self.blobs.plain(write.blob))
 
     def delta_channels(self, saved: Saved, codec: Codec) -> set[str]:
         """Return those that the checkpoint names: all that were not at a snapshot, unless it is a fork."""
@@ -122,13 +127,16 @@ class Log:
                     )
                 case _:
                     raise NotAThreadError("a context with this id holds something other than a LangGraph thread")
-        except KeyError:
+        except MissingError:
             return False
         return True
 
     def _take_checkpoint(self, record: Record, body: Blob, metadata: Blob, values: dict[str, Blob]) -> None:
         ns, id, parent = record["ns"], record["checkpoint"], record["parent"]
-        values |= {name: self.checkpoints[ns, parent].values[name] for name in record["kept"]}
+        try:
+            values |= {name: self.checkpoints[ns, parent].values[name] for name in record["kept"]}
+        except KeyError:
+            raise MissingError from None
         latest, before = self.latest.get(ns), self.checkpoints.get((ns, id))
         order = (latest.order[0], latest.order[1] + 1) if latest and record.get("newest") else (id, 0)
         saved = Saved(ns, id, parent, body, metadata, values, before.order if before else order, "hidden" in record)

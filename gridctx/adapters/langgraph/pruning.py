@@ -7,6 +7,19 @@ from gridctx.adapters.langgraph.blobs import Codec
 from gridctx.adapters.langgraph.log import Log, Record, Saved
 
 
+def is_outdated(log: Log, saved: Saved, codec: Codec) -> bool:
+    """Say whether `keep_latest` removes a checkpoint.
+
+    Each call of a subgraph has a namespace of its own, with its task after a colon. As in `PostgresSaver`, that goes
+    whole with the root checkpoint that made the call. One that is not here may yet be put.
+    """
+    if saved is not log.latest[saved.ns]:
+        return True
+    parents = codec.load(log.blobs.plain(saved.metadata)).get("parents") if ":" in saved.ns else None
+    root = log.checkpoints.get(("", (parents or {}).get("", "")))
+    return root is not None and root is not log.latest.get("")
+
+
 def without(log: Log, codec: Codec, goes: Callable[[Saved], bool]) -> list[Record] | None:
     """Return the records of what remains, or None if nothing goes.
 

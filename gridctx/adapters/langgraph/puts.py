@@ -20,7 +20,7 @@ from langgraph.checkpoint.serde.types import RESUME
 
 from gridctx import ConflictError
 from gridctx.adapters.langgraph.blobs import Codec, Plain
-from gridctx.adapters.langgraph.configs import ChosenId, LatestId, is_replay, run_of
+from gridctx.adapters.langgraph.configs import ChosenId, LatestId, ReadId, bare, is_replay, run_of
 from gridctx.adapters.langgraph.log import Log, Record, Saved, Write
 from gridctx.adapters.langgraph.message_lists import MessageLists
 from gridctx.adapters.langgraph.versions import numbered_versions
@@ -52,7 +52,7 @@ class PutCheckpoint:
         lists: MessageLists,
     ) -> None:
         configurable = config["configurable"]
-        self.ns: str = configurable.get("checkpoint_ns", "")
+        self.ns = bare(configurable.get("checkpoint_ns") or "")
         self._id, self._parent = str(checkpoint["id"]), configurable.get("checkpoint_id") or None
         self._run, self._metadata, self._codec = run_of(config), metadata, codec
         self._is_replay = bool(self.ns) and is_replay(config)
@@ -119,9 +119,10 @@ class PutWrites:
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str, codec: Codec
     ) -> None:
         configurable = config["configurable"]
-        self._ns, self._id = configurable.get("checkpoint_ns", ""), str(configurable["checkpoint_id"])
+        id = configurable["checkpoint_id"]
+        self._ns, self._id = bare(configurable.get("checkpoint_ns") or ""), str(id)
         self._task, self._path, self._run, self._codec = str(task_id), task_path, run_of(config), codec
-        self._is_branch = isinstance(configurable["checkpoint_id"], ChosenId)
+        self._is_branch, self._read = isinstance(id, ChosenId), id.writes if isinstance(id, ReadId) else ()
         placed = {WRITES_IDX_MAP.get(channel, place): (channel, value) for place, (channel, value) in enumerate(writes)}
         self._items = [(place, channel, codec.dump(value)) for place, (channel, value) in placed.items()]
 
@@ -142,20 +143,23 @@ class PutWrites:
             before = stored.get((self._task, place))
             if before and before.channel == channel and log.blobs.plain(before.blob) == plain:
                 continue
+            # A run puts again what it has read, perhaps in other bytes: a node may have edited its earlier answer.
+            is_read = before and before.channel == channel and log.fingerprint(before) in self._read
+            rival = None if is_read else before
             if channel == RESUME and self._run is not None and self._task != _NO_TASK and not self._is_branch:
-                self._check_resume(log, notes, before, plain)
+                self._check_resume(log, notes, rival, plain)
             if before and place >= 0:
-                notes.displaced[self._ns, self._id, channel] = self._run
+                if rival:
+                    notes.displaced[self._ns, self._id, channel] = self._run
             elif channel not in settled:
                 items.append((place, channel, plain))
         names = {"writes": self._id, "ns": self._ns, "task": self._task, "path": self._path}
         return [log.add_writes(names, items, self._codec)] if items else []
 
-    def _check_resume(self, log: Log, notes: Notes, before: Write | None, answers: Plain) -> None:
+    def _check_resume(self, log: Log, notes: Notes, rival: Write | None, answers: Plain) -> None:
         """Runs that both stop at a task's next interrupt put no checkpoint. But their answers differ."""
         load, dump = self._codec.load, self._codec.dump
-        old, new = load(log.blobs.plain(before.blob)) if before else [], load(answers)
-        are_lists = isinstance(old, list) and isinstance(new, list)
-        differs = are_lists and dump(new[: len(old)]) != dump(old[: len(new)])
+        old, new = load(log.blobs.plain(rival.blob)) if rival else None, load(answers)
+        differs = isinstance(old, list) and isinstance(new, list) and dump(new[: len(old)]) != dump(old[: len(new)])
         if differs or any(key[:2] == self.target and run is self._run for key, run in notes.displaced.items()):
             raise ConflictError("another run has answered this interrupt, so this one's answer is not stored")

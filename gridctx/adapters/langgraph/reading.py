@@ -6,7 +6,7 @@ from typing import Any
 from langgraph.checkpoint.base import CheckpointTuple, DeltaChannelHistory
 
 from gridctx.adapters.langgraph.blobs import Blob, Codec
-from gridctx.adapters.langgraph.configs import config_of
+from gridctx.adapters.langgraph.configs import ReadId, config_of
 from gridctx.adapters.langgraph.log import Log, Saved
 
 
@@ -19,9 +19,12 @@ class Reading:
     def tuple_of(self, thread_id: Any, saved: Saved, mark: type[str] = str) -> CheckpointTuple:
         values = {name: self.load(blob) for name, blob in saved.values.items()}
         writes = self._log.writes_of(saved.ns, saved.id)
+        id = mark(saved.id)
+        if isinstance(id, ReadId):
+            id.writes = frozenset(map(self._log.fingerprint, writes))
         return CheckpointTuple(
-            config_of(thread_id, saved.ns, mark(saved.id)),
-            self.load(saved.body) | {"id": mark(saved.id), "channel_values": values},
+            config_of(thread_id, saved.ns, id),
+            self.load(saved.body) | {"id": id, "channel_values": values},
             self.load(saved.metadata),
             config_of(thread_id, saved.ns, saved.parent) if saved.parent else None,
             [(write.task, write.channel, self.load(write.blob)) for write in writes],
