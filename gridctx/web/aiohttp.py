@@ -13,6 +13,7 @@ from aiohttp.typedefs import Handler, Middleware
 from prometheus_client import CollectorRegistry
 
 from gridctx import Context, GridctxError, InvalidError, Options, Store
+from gridctx.shielding import shielded
 from gridctx.web._aiohttp_writer import WatchedWriter, detach
 from gridctx.web._exchange import Exchange, running
 from gridctx.web._http import ID, ID_PARAMETER, KEY, Reply, Request
@@ -132,7 +133,7 @@ async def _outlive_client(work: Coroutine[Any, Any, web.StreamResponse], exchang
     """With `handler_cancellation`, aiohttp cancels a handler whose client has gone."""
     task = detach(work)
     try:
-        return await asyncio.shield(task)
+        return await shielded(task)
     except asyncio.CancelledError:
         timer = asyncio.get_running_loop().call_later(exchange.patience(), task.cancel)
         task.add_done_callback(lambda _: timer.cancel())

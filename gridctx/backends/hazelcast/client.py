@@ -26,6 +26,7 @@ from hazelcast.internal.asyncio_proxy.map import Map
 
 from gridctx.backends.hazelcast import wire
 from gridctx.backends.hazelcast.calls import Calls, Protocol
+from gridctx.shielding import shielded
 
 SILENCE = 5.0
 """Seconds without a word after which a member is given up."""
@@ -78,7 +79,7 @@ class Client:
     async def start(self) -> None:
         """Try each member once. Call `stop` afterwards, whatever the outcome."""
         self._starting = asyncio.create_task(self._client._start(), name="gridctx-connect")
-        await asyncio.shield(self._starting)
+        await shielded(self._starting)
 
     async def stop(self) -> None:
         """Close every socket and end every task. Calls in flight fail."""
