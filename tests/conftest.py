@@ -1,4 +1,12 @@
+import signal
+
 pytest_plugins = ["pytester", "tests.servers", "tests.redis_servers", "tests.postgres_servers", "tests.replicas"]
+
+
+def pytest_configure():
+    """A shell's background job ignores SIGINT, and so would the programs that tests interrupt."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_make_parametrize_id(val, argname):
