@@ -23,6 +23,7 @@ from gridctx.backends.addresses import tiers
 from gridctx.backends.hazelcast import wire
 from gridctx.cli.local.mongo import ShardedMongo
 from gridctx.cli.local.redis import Redis
+from tests.format.application_story import tell_applications
 from tests.format.memory_story import tell_memory
 from tests.format.story import tell
 from tests.postgres_servers import running_postgres
@@ -93,9 +94,9 @@ def postgres_dump(fill, folder):
     return gzip.compress(_ONLY_FOR_NEW_SERVERS.sub(b"", script), mtime=0)
 
 
-def memory_file(scratch):
-    asyncio.run(tell_memory(f"sqlite:///{scratch}/memory.db"))
-    return gzip.compress((scratch / "memory.db").read_bytes(), mtime=0)
+def told_file(tell, path):
+    asyncio.run(tell(f"sqlite:///{path}"))
+    return gzip.compress(path.read_bytes(), mtime=0)
 
 
 def main():
@@ -111,7 +112,8 @@ def main():
             "hazelcast.json": hazelcast_entries(world),
             "postgresql.sql.gz": postgres_dump(partial(copy, world, None), Path(scratch, "store")),
             "redis.json": redis_entries(world, Path(scratch)),
-            "memory.db.gz": memory_file(Path(scratch)),
+            "applications.db.gz": told_file(tell_applications, Path(scratch, "applications.db")),
+            "memory.db.gz": told_file(tell_memory, Path(scratch, "memory.db")),
             "memory.sql.gz": postgres_dump(tell_memory, Path(scratch, "memory")),
         }
     folder.mkdir(parents=True)

@@ -161,7 +161,8 @@ class Thread:
         try:
             log.read(records, codec)
         except NotAThreadError:
-            raise NotAThreadError(f"the context {self._id!r} holds something other than a LangGraph thread") from None
+            cause = "holds something other than a LangGraph thread, or one that a newer gridctx wrote"
+            raise NotAThreadError(f"the context {self._id!r} {cause}") from None
         if records and log.stranded:
             logger.warning("In thread %r, %d records rest on commits that the grid lost", self._id, len(log.stranded))
         self._log = log
