@@ -46,7 +46,7 @@ def test_a_fit_program_on_path_is_used(tmp_path, cache):
 
 def test_without_the_extra_the_error_says_what_to_install(cache, monkeypatch):
     monkeypatch.setitem(sys.modules, "rattler", None)
-    with pytest.raises(CommandError, match=r'some-tool is not on PATH.*pip install "\.\[cluster\]"'):
+    with pytest.raises(CommandError, match=r"some-tool is not on PATH.*pip install 'gridctx\[cluster\]'"):
         find_program("some-tool")
 
 
