@@ -31,10 +31,20 @@ def release(request):
 
 
 @pytest.fixture
-def sqlite_copy(release, tmp_path):
-    path = tmp_path / "golden.db"
-    path.write_bytes(gzip.decompress((release / "sqlite.db.gz").read_bytes()))
-    return path
+def unpack(release, tmp_path):
+    """Return a function from the name of a packed SQLite file to the path of a copy."""
+
+    def copy(name):
+        path = tmp_path / name.removesuffix(".gz")
+        path.write_bytes(gzip.decompress((release / name).read_bytes()))
+        return path
+
+    return copy
+
+
+@pytest.fixture
+def sqlite_copy(unpack):
+    return unpack("sqlite.db.gz")
 
 
 @pytest.fixture

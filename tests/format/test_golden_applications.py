@@ -1,7 +1,5 @@
 """What was built on each release goes on from where it stopped. See `application_story.py`."""
 
-import gzip
-
 import pytest
 from langgraph.types import Command
 from prometheus_client import CollectorRegistry
@@ -18,14 +16,13 @@ from tests.server.support import CHAT, serving
 
 
 @pytest.fixture
-def address(release, tmp_path):
-    (path := tmp_path / "golden.db").write_bytes(gzip.decompress((release / "applications.db.gz").read_bytes()))
-    return f"sqlite:///{path}"
+def address(unpack):
+    return f"sqlite:///{unpack('applications.db.gz')}"
 
 
 @pytest.fixture
-async def store(address):
-    async with gridctx.connect(archive=address, registry=CollectorRegistry()) as store:
+async def store(address, registry):
+    async with gridctx.connect(archive=address, registry=registry) as store:
         yield store
 
 

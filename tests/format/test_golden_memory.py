@@ -1,7 +1,5 @@
 """The long-term memory that each release wrote is searched as it was then, and goes on. See `memory_story.py`."""
 
-import gzip
-
 import pytest
 
 import gridctx
@@ -10,11 +8,10 @@ from tests.recall.support import texts
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.cluster)])
-def address(request, release, tmp_path):
+def address(request, unpack):
     if request.param == "postgresql":
         return request.getfixturevalue("restore_dump")("memory.sql.gz")
-    (path := tmp_path / "memory.db").write_bytes(gzip.decompress((release / "memory.db.gz").read_bytes()))
-    return f"sqlite:///{path}"
+    return f"sqlite:///{unpack('memory.db.gz')}"
 
 
 async def test_a_golden_index_is_searched_and_goes_on(address):
