@@ -48,8 +48,9 @@ class Routes:
         """Return None for a request that gets no turn."""
         if request.is_preflight:
             return None
+        methods = (None, request.method, "GET" if request.method == "HEAD" else None)  # a GET's handler answers HEAD
         for method, path, options in self._rows:
-            if method in (None, request.method) and path.fullmatch(request.path):
+            if method in methods and path.fullmatch(request.path):
                 return options
         return {}
 

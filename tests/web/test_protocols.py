@@ -122,6 +122,13 @@ def test_a_call_to_a_wsgi_application_in_this_process_leaves_the_request_its_tur
     assert call_wsgi(wsgi.ContextMiddleware(app, sync_store))[0] == b'event: done\ndata: {"id": "chat"}\n\n'
 
 
+@pytest.mark.parametrize(("method", "has_turn"), [("GET", False), ("HEAD", False), ("POST", True)])
+async def test_a_route_for_get_covers_head(store, method, has_turn):
+    app = asgi.ContextMiddleware(Response(), store, routes={"GET /health": None})
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
+        assert ("X-Context-ID" in (await client.request(method, "http://app/health")).headers) == has_turn
+
+
 async def test_a_refused_handshake_saves_nothing(store):
     async def refuse(socket):
         gridctx.current().messages.append("unwanted")
