@@ -1,13 +1,14 @@
 """The live parts of one turn. Each is copied on first access, and compared when the turn is saved."""
 
 import math
-from collections.abc import MutableSet
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from gridctx.errors import InvalidError
+from gridctx.values import classes
 from gridctx.values.align import hunks
 from gridctx.values.codec import keyed_alike, same
-from gridctx.values.copy import Copier, Path
+from gridctx.values.copy import ATOMS, Copier, Path
 from gridctx.values.diff import diff_value, guarded
 from gridctx.values.messages import MessageCopy, MessagePlan
 from gridctx.values.ops import ABSENT, APPEND, DELETE, EMPTY, MESSAGES, Document, Op, apply
@@ -95,11 +96,13 @@ class Workspace:
         """Move to a new base, and turn the live parts, which are as captured, into `merged`.
 
         It works in place, so that what the turn holds, such as `order = ctx.slots["order"]`, stays attached.
+        A container that is in two places is replaced instead, or a change to one place would show in the other.
         """
         self.base = base
         self._dicts = {}
+        shared = _in_two_places(self._parts.values())
         for part, live in self._parts.items():
-            self._parts[part] = self._patch(live, capture.document[part], merged[part], set())
+            self._parts[part] = self._patch(live, capture.document[part], merged[part], shared)
             if part != "messages":
                 _list_dicts(self._parts[part], (part,), self._dicts)
         for path in capture.replaced:
@@ -146,26 +149,48 @@ class Workspace:
             if type(item) is dict and type(before := old.get(key)) is dict:
                 self._find_replaced(before, item, (*path, key), capture)
 
-    def _patch(self, live: Any, old: Any, new: Any, patched: MutableSet[int]) -> Any:
+    def _patch(self, live: Any, old: Any, new: Any, shared: dict[int, Any]) -> Any:
         thaw = self._copier.thaw
         if same(old, new):
             return live
-        if id(live) in patched or not (type(live) is type(old) is type(new) in (list, dict)):
+        if id(live) in shared or not (type(live) is type(old) is type(new) in (list, dict)):
             return thaw(new)
-        patched.add(id(live))  # the turn may have put one container in two places
         if type(live) is dict:
             kept = dict(zip(old, live.values(), strict=True)) if keyed_alike(old, new) else {}
             live.clear()
             for key, item in new.items():
-                live[thaw(key)] = self._patch(kept[key], old[key], item, patched) if key in kept else thaw(item)
+                live[thaw(key)] = self._patch(kept[key], old[key], item, shared) if key in kept else thaw(item)
             return live
         for start, end, items in reversed(hunks(old, new)):
             if end - start == len(items):
                 for index, item in enumerate(items, start):
-                    live[index] = self._patch(live[index], old[index], item, patched)
+                    live[index] = self._patch(live[index], old[index], item, shared)
             else:
                 live[start:end] = thaw(items)
         return live
+
+
+def _in_two_places(parts: Iterable[Any]) -> dict[int, Any]:
+    """Return, by id, what is reached by more than one way."""
+    seen: dict[int, Any] = {}
+    shared, remaining = {}, list(parts)
+    while remaining:
+        value = remaining.pop()
+        if (kind := type(value)) in ATOMS:
+            continue
+        if id(value) in seen:
+            shared[id(value)] = value
+            continue
+        seen[id(value)] = value
+        if kind is dict:
+            remaining += value.values()
+        elif kind is list or kind is tuple:
+            remaining += value
+        elif kind in classes.by_class:
+            remaining += classes.by_class[kind].fields(value).values()
+        elif classes.is_model(kind):
+            remaining += (item for _, item in value)
+    return shared
 
 
 def _list_dicts(value: dict[Any, Any], path: Path, found: Dicts) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import copy
 import pickle
 import tracemalloc
+from dataclasses import dataclass
 from datetime import UTC
 from unittest import mock
 
@@ -105,6 +106,41 @@ async def test_what_a_turn_holds_stays_attached_across_saves_and_refreshes(world
     stored = await b.get("chat")
     assert stored.messages == ["edited", {"content": "Hello"}]
     assert stored.slots == {"order": {"id": "A17", "status": "late", "paid": True}}
+
+
+@dataclass
+class Parcel:
+    to: dict
+
+
+@pytest.mark.parametrize("part", ["slots", "state"])
+@pytest.mark.parametrize("wrap", [lambda to: to, lambda to: [to], lambda to: (to,), gridctx.register(Parcel)])
+@in_world
+async def test_another_writers_edit_of_one_place_does_not_reach_a_second_that_holds_the_same_dict(world, part, wrap):
+    a, b = await world.node(), await world.node()
+    async with a.open("chat") as ctx:
+        ctx.slots["shipping"] = address = {"city": "Oslo"}
+        getattr(ctx, part)["billing"] = wrap(address)
+        await ctx.save()
+        await b.update("chat", lambda other: other.slots["shipping"].update(city="Rome"))
+        await ctx.refresh()
+    stored = await b.get("chat")
+    assert (stored.slots["shipping"], getattr(stored, part)["billing"]) == ({"city": "Rome"}, wrap({"city": "Oslo"}))
+    assert stored.version == 2
+
+
+@in_world
+async def test_messages_that_are_also_in_state_take_another_writers_once(world):
+    a, b = await world.node(), await world.node()
+    async with a.open("chat") as ctx:
+        ctx.messages = ctx.state["seen"] = ["question"]
+        await ctx.save()
+        async with b.open("chat") as other:
+            other.messages.append("answer")
+            other.state["seen"].append("answer")
+        await ctx.refresh()
+    stored = await b.get("chat")
+    assert stored.messages == stored.state["seen"] == ["question", "answer"]
 
 
 @in_world
