@@ -21,6 +21,8 @@ from gridctx.values.ops import message_growth
 
 FOREVER = LIMIT - 1
 """The lifetime of a context that is to have none, whatever the default."""
+KEEP_HISTORY = "keep_history"
+"""In `meta`."""
 Ending = tuple[Literal["expired", "deleted"], int]
 
 _only_bytes = frozenset({bytes}).issuperset
@@ -204,7 +206,10 @@ class Head(NamedTuple):
         )
 
     def with_blocks_of(self, archived: "Head") -> "Head":
-        """Return the head with the archive's list of blocks, if that is a later one of this same chain."""
+        """Return the head with the archive's list of blocks, if that is a later one of this same chain.
+
+        A rewrite brings its rule of trimming along, or the next flush would put the old rule back in the archive.
+        """
         if (
             (archived.sealed, archived.past.edition) <= (self.sealed, self.past.edition)
             or (archived.generation, archived.past.redactions) != (self.generation, self.past.redactions)
@@ -212,7 +217,10 @@ class Head(NamedTuple):
         ):
             return self
         head = self.sealed_as(archived.spans, archived.snapshot) if archived.spans else self
-        return head if head.past == archived.past else head._replace(past=archived.past)
+        if head.past == archived.past:
+            return head
+        rule = {KEEP_HISTORY: archived.meta[KEEP_HISTORY]} if KEEP_HISTORY in archived.meta else {}
+        return head._replace(past=archived.past, meta=head.meta | rule)
 
     def sealed_as(self, spans: tuple[Span, ...], snapshot: Span | None) -> "Head":
         """Return the head with other blocks, and without the links that they hold."""

@@ -6,10 +6,8 @@ The rule travels in the head, so that a janitor in a service without the setting
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gridctx.chain.head import Head
+from gridctx.chain.head import KEEP_HISTORY, Head
 from gridctx.chain.shapes import is_count
-
-_IN_META = "keep_history"
 
 
 class Keep(NamedTuple):
@@ -20,13 +18,15 @@ class Keep(NamedTuple):
 
     @classmethod
     def of(cls, head: Head) -> "Keep":
-        match head.meta.get(_IN_META):
+        match head.meta.get(KEEP_HISTORY):
             case (commits, age) if all(limit is None or is_count(limit) for limit in (commits, age)):
                 return cls(commits, age)
         return cls()
 
     def stamped_on(self, head: Head) -> Head:
-        return head if head.meta.get(_IN_META) == self else head._replace(meta=head.meta | {_IN_META: tuple(self)})
+        if head.meta.get(KEEP_HISTORY) == self:
+            return head
+        return head._replace(meta=head.meta | {KEEP_HISTORY: tuple(self)})
 
     def surplus(self, times: Sequence[int], now: int, grace: int) -> int:
         """Return how many of the oldest commits go. None does that is younger than `grace`."""

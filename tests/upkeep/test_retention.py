@@ -92,6 +92,18 @@ async def test_a_janitor_that_is_told_to_keep_all_overrules_what_was_scheduled(w
 
 
 @in_world
+async def test_the_rule_that_a_trim_gives_an_active_context_outlasts_its_next_commit(world):
+    await write(await world.quiet_node(keep_history=1), 1, 2, 3)
+    assert await (await world.quiet_node(keep_history="all")).trim(["chat"]) == 0
+    for node in world.nodes:
+        await node.close()
+    without_the_setting = await world.node()
+    await write(without_the_setting, 4)
+    await asyncio.sleep(1500)
+    assert len(await without_the_setting.history("chat")) == 4
+
+
+@in_world
 async def test_trimmed_commits_are_still_stored_once(world):
     a, slow = await world.node(keep_history=0), await world.quiet_node()
     await slow.append("chat", "kept by its writer")
