@@ -4,8 +4,10 @@ Stored data holds only a name, which is looked up here and never imported. An ob
 `__init__` and validators do not run again. Names that start with `*` hold what an object has beside fields.
 """
 
+import copy
 import dataclasses
 import enum
+import inspect
 import sys
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -44,6 +46,7 @@ def register(cls: type[T], *, name: str | None = None) -> type[T]:
     if issubclass(cls, enum.Enum):
         entry = Registered(name, cls, lambda member: {"value": member.value}, _build_member)
     elif dataclasses.is_dataclass(cls):
+        _refuse_built_in_base(cls)
         entry = Registered(name, cls, _dataclass_fields, _build_dataclass)
     elif is_model(cls):
         entry = Registered(name, cls, _model_fields, _build_model)
@@ -86,6 +89,17 @@ def as_message(model: Any, mode: str) -> Any:
     # Clients assign dicts into their own reply objects, and pydantic's warning about that would quote the text.
     dump = partial(model.model_dump, mode=mode, by_alias=True, warnings=False)
     return prune(dump(), dump(exclude_unset=True))
+
+
+def _refuse_built_in_base(cls: type) -> None:
+    try:
+        if not inspect.isabstract(cls):
+            object.__new__(cls)
+    except TypeError:
+        raise InvalidError(
+            f"cannot register {cls.__qualname__}: it extends a built-in type, such as Exception or list, "
+            "which holds more than its fields"
+        ) from None
 
 
 def _build_member(cls: Any, fields: Fields) -> Any:
@@ -137,8 +151,10 @@ def _build_model(cls: Any, fields: Fields) -> Any:
     if any(field.is_required() and name not in fields for name, field in cls.model_fields.items()):
         return None
     known = {name: item for name, item in fields.items() if name in cls.model_fields}
-    value = cls.model_construct(_fields_set=set(fields.get("*set", known)), **known)
-    vars(value).update(known)  # `model_construct` prefers aliases, and one may be another field's name
+    # What `model_post_init` does to the fields is undone, or a turn that only reads would commit it.
+    value = cls.model_construct(**copy.deepcopy(known) if cls.__pydantic_post_init__ else known)
+    object.__setattr__(value, "__pydantic_fields_set__", set(fields.get("*set", known)))
+    vars(value).update(known)  # also, `model_construct` prefers aliases, and one may be another field's name
     if value.__pydantic_extra__ is not None:
         value.__pydantic_extra__.update(fields.get("*extra", {}))
     if value.__pydantic_private__ is not None:

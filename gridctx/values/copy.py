@@ -1,5 +1,6 @@
 """Copies between the live and the stored form. Strings and other immutable values are shared."""
 
+import logging
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from uuid import UUID
 from gridctx.errors import InvalidError, TooLargeError
 from gridctx.values import classes
 from gridctx.values.codec import MAX_DEPTH, MAX_KEY_DEPTH, Instance, is_deeper, pack, same, unpack
+
+log = logging.getLogger("gridctx")
 
 ATOMS = frozenset({type(None), bool, int, float, str, bytes, date, Decimal, UUID})
 
@@ -248,7 +251,12 @@ class Copier:
         registered = classes.by_name.get(stored.name)
         if registered is None or not classes.is_well_formed(stored):
             return Opaque(stored)
-        value = registered.build(registered.cls, self.thaw(dict(stored)))
+        thawed = self.thaw(dict(stored))
+        try:
+            value = registered.build(registered.cls, thawed)
+        except Exception as error:  # from the class's own code, which must not keep the rest from being read
+            log.warning("An object of %s raised %s when it was rebuilt", registered.name, type(error).__name__)
+            value = None
         if value is None:
             return Opaque(stored)
         fields = registered.fields(value)

@@ -167,3 +167,42 @@ def test_a_reply_that_its_client_has_edited_is_stored_without_a_warning_that_quo
     with gridctx.connect_sync(archive="memory://") as store:
         store.append("chat", Answer.model_construct(calls=[{"text": "private"}]))
         assert store.tail("chat", 1) == [{"calls": [{"text": "private"}]}]
+
+
+@pytest.mark.parametrize("base", [Exception, list])
+def test_a_dataclass_that_could_not_be_rebuilt_is_refused(base):
+    with pytest.raises(gridctx.InvalidError, match="extends a built-in type"):
+        gridctx.register(dataclasses.make_dataclass("Failure", ["code"], bases=(base,)))
+
+
+def test_what_a_models_post_init_edits_is_not_edited_again():
+    @gridctx.register
+    class Note(pydantic.BaseModel):
+        tags: list
+        seen: int = 0
+
+        def model_post_init(self, _):
+            self.tags.append("auto")
+            self.seen += 1
+
+    stored = store(Note(tags=[]))
+    assert (load(stored).tags, load(stored).seen) == (["auto"], 1)
+    assert same(store(load(stored)), stored)
+
+
+def test_a_model_whose_post_init_fails_is_passed_on(caplog):
+    valid = ["secret"]
+
+    @gridctx.register
+    class Login(pydantic.BaseModel):
+        token: str
+
+        def model_post_init(self, _):
+            valid.remove(self.token)
+
+    stored = store({"login": Login(token="secret"), "other": 1})
+    live = load(stored)
+    assert (live["other"], isinstance(live["login"], Login)) == (1, False)
+    assert same(store(live), stored)
+    assert "Login raised ValueError" in caplog.text
+    assert "secret" not in caplog.text
