@@ -66,9 +66,12 @@ class Reads:
         """Yield each commit once, with its generation. A context that does not exist yet is waited for."""
         replica, key = self._replica, self._key
         last: Head | None = None  # every commit up to this head has been delivered
-        delivered: dict[bytes, None] = {}
+        # An id that comes again on an unbroken chain is a new commit, under a key that the context had forgotten.
+        delivered: dict[bytes, int] = {}  # each with the number of breaks until then
+        breaks = 0
 
         async def poll() -> tuple[Head, list[Entry]]:
+            nonlocal breaks
             seen = await replica.head(key, fetches=last is None)
             head = seen.head
             if replica.tiers.turns_away(head, self._owner):
@@ -80,20 +83,21 @@ class Reads:
             reader = replica.reader(key, Seen(b"", head))
             if last is None:
                 after = await self._locate(reader, since) if since else head.version
-                delivered.update(dict.fromkeys(link.id for link in head.links[: max(after - head.sealed, 0)]))
+                delivered.update((link.id, 0) for link in head.links[: max(after - head.sealed, 0)])
             elif last.version < head.oldest:
                 raise NotFoundError(f"{describe(key)} has been trimmed past what was watched")
             elif await reader.tip_at(last.version) == last.tip:
                 after = last.version
             else:  # after a grid fault; only sealed commits are sure to have stayed in place
-                after = max(last.sealed, head.oldest)
+                after, breaks = max(last.sealed, head.oldest), breaks + 1
             return head, await reader.entries(after)
 
         while replica.is_open:
             last, entries = await replica.patiently(key, poll)
             for entry in entries:
-                if entry.id not in delivered:
-                    delivered[entry.id] = None
+                is_new = delivered.pop(entry.id, breaks) == breaks
+                delivered[entry.id] = breaks
+                if is_new:
                     yield last.generation, entry
             for id in list(islice(delivered, max(len(delivered) - _WATCH_MEMORY, 0))):
                 del delivered[id]

@@ -153,6 +153,18 @@ async def test_watch_waits_for_a_context_and_tells_who_wrote(world):
 
 
 @in_world
+async def test_watch_delivers_a_commit_under_a_key_that_had_been_forgotten(world):
+    a = await world.node()
+    for n in [*range(1100), 0, 1100]:
+        await a.append("chat", n, key=str(n))
+        if n == 1099:
+            await a.flush()
+    watch = a.watch("chat", since=0)
+    assert [(await anext(watch)).messages for _ in range(1101)][-2:] == [[1099], [0]]
+    await watch.aclose()
+
+
+@in_world
 async def test_a_deleted_context_leaves_the_memory_of_a_replica_that_never_hears_of_it(world):
     a, b = await world.node(), await world.node()
     await a.append("chat", "secret")
