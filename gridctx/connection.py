@@ -120,7 +120,14 @@ class Connection:
         if loop not in self._starts:  # in a task, so that all first calls share one attempt and one deadline
             self._starts[loop] = start = loop.create_task(self._start(loop))
             start.add_done_callback(lambda _: self._starts.pop(loop, None))
-        return await shielded(self._starts[loop])
+        start = self._starts[loop]
+        try:
+            return await shielded(start)
+        except asyncio.CancelledError:
+            caller = asyncio.current_task()
+            if start.cancelled() and caller and not caller.cancelling():
+                raise UnavailableError("the store was closed while it connected") from None
+            raise
 
     async def _start(self, loop: asyncio.AbstractEventLoop) -> Replica:
         watch_over(self, handles_sigterm=self.settings.handle_sigterm)  # a worker may have reset the handler

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any, Generic, TypeVar
 
-from gridctx.errors import CorruptError, InvalidError
+from gridctx.errors import CorruptError, InvalidError, OutcomeUnknownError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -78,8 +78,16 @@ class Batcher(Generic[T, R]):
 
     async def _drain(self) -> None:
         while self._waiting:
-            batch, self._waiting = self._waiting[: self._most], self._waiting[self._most :]
+            batch = self._waiting[: self._most]
             await self._deliver([(item, future) for item, future in batch if not future.done()])
+            del self._waiting[: len(batch)]
+
+    def abandon(self) -> None:
+        """Fail what is waiting, once the sender has been cancelled."""
+        waiting, self._waiting = self._waiting, []
+        for _, future in waiting:
+            if not future.done():
+                future.set_exception(OutcomeUnknownError("the store is closed"))
 
     async def _deliver(self, batch: list[tuple[T, "asyncio.Future[R]"]]) -> None:
         try:

@@ -35,6 +35,7 @@ class Tiers:
         self.deadline = Deadlines(self.loop, settings.timeout).start
         self.trim_grace = int(settings.idle_after * MICROSECONDS)
         self.background = Tasks(self.loop)
+        self.is_closed = False
         self._archive_asked_at: float | None = None  # the first question since its last answer
         spawn = self.background.spawn
         self.read_rows = Batcher(self._read_rows, spawn, 256)
@@ -43,6 +44,18 @@ class Tiers:
         self.write_pieces = Batcher(self._write_pieces, spawn, 64)
         self.remove_pieces = Batcher(self._remove_pieces, spawn, 256)
         self.list_pieces = Batcher(self._list_pieces, spawn, 256)
+
+    async def close(self) -> None:
+        """End the work in the background, fail the calls that wait for it, and disconnect."""
+        self.is_closed = True
+        await self.background.cancel()
+        reads = self.read_rows, self.read_pieces, self.list_pieces
+        for batcher in (*reads, self._write_rows, self.write_pieces, self.remove_pieces):
+            batcher.abandon()
+        try:
+            await self.grid.close()
+        finally:
+            await self.archive.close()
 
     def turns_away(self, head: Head, owner: str | None) -> bool:
         """Say whether a caller has asked for someone else's context, and count it."""

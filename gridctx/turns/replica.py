@@ -127,6 +127,8 @@ class Replica:
                     except (BacklogError, FetchError) as error:
                         raise UnavailableError(str(error)) from error.__cause__
                     except (UnavailableError, OutcomeUnknownError) as error:
+                        if self.tiers.is_closed:
+                            raise UnavailableError("the store is closed") from error
                         failure, missed = error, None
                         await self.runtime.back_off(failures)
                         failures += 1
@@ -195,8 +197,4 @@ class Replica:
         await self.janitor.stop()
         await self.flusher.stop()
         await self.saves.cancel()
-        await self.tiers.background.cancel()
-        try:
-            await self.tiers.grid.close()
-        finally:
-            await self.tiers.archive.close()
+        await self.tiers.close()

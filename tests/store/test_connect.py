@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry
 
 import gridctx
 from gridctx.backends.memory import MemoryArchive, MemoryGrid
-from tests.world import ArchiveWire
+from tests.world import ArchiveWire, in_world
 
 
 @pytest.fixture(autouse=True)
@@ -235,3 +235,28 @@ async def test_one_view_serves_with_and_without_await_and_closes_whole(tmp_path)
             None,
         )
     assert "gridctx" not in {thread.name for thread in set(threading.enumerate()) - threads}
+
+
+async def test_a_call_that_is_still_connecting_is_told_of_the_close():
+    store = gridctx.connect(archive="sqlite:///slow.db")
+    call = asyncio.create_task(store.get("chat"))
+    await asyncio.sleep(0)
+    await store.close()
+    with pytest.raises(gridctx.UnavailableError, match="closed"):
+        await call
+
+
+@in_world
+async def test_reads_that_wait_for_the_archive_end_with_the_store(world):
+    a = await world.quiet_node()
+    gate = a.archive.hold_request("read_heads")
+    calls = [asyncio.create_task(a.get("sent"))]
+    await gate.reached.wait()
+    calls.append(asyncio.create_task(a.get("queued")))
+    await asyncio.sleep(0.1)
+    await a.close()
+    closed_at = world.loop.time()
+    for call in calls:
+        with pytest.raises(gridctx.UnavailableError, match="the store is closed"):
+            await call
+    assert world.loop.time() - closed_at < 1
