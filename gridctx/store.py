@@ -349,12 +349,21 @@ class Store:
                 found.append(tuple(names_within(self._namespace, namespace)))
         return found
 
-    async def list(self, *, after: str | None = None, limit: int | None = None) -> AsyncIterator[Summary]:
-        """Yield summaries, last updated first, going on from a summary's `cursor`. It lags by a flush."""
+    async def list(
+        self,
+        *,
+        after: str | None = None,
+        limit: int | None = None,
+        on_error: Callable[[GridctxError], object] | None = None,
+    ) -> AsyncIterator[Summary]:
+        """Yield summaries, last updated first, going on from a summary's `cursor`. It lags by a flush.
+
+        With `on_error`, a context that is damaged is reported to it, and the others go on.
+        """
         if limit is not None:
             _check_count(limit, "limit")
         replica = await self._connection.replica()
-        async for summary in catalogue.list_contexts(replica, self._namespace, self._owner, after, limit):
+        async for summary in catalogue.list_contexts(replica, self._namespace, self._owner, after, limit, on_error):
             yield summary
 
     def _options(self, options: Mapping[str, Any]) -> TurnOptions:

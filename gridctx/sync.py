@@ -231,8 +231,15 @@ class SyncStore:
     def namespaces(self) -> Sequence[tuple[str, ...]]:
         return self._run(self._store.namespaces)
 
-    def list(self, *, after: str | None = None, limit: int | None = None) -> Iterator[Summary]:
-        return self._iterate(self._store.list(after=after, limit=limit))
+    def list(
+        self,
+        *,
+        after: str | None = None,
+        limit: int | None = None,
+        on_error: Callable[[GridctxError], object] | None = None,
+    ) -> Iterator[Summary]:
+        """`on_error` runs in the store's thread, so it must not use the store."""
+        return self._iterate(self._store.list(after=after, limit=limit, on_error=on_error))
 
     def _iterate(self, items: AsyncIterator[T]) -> Iterator[T]:
         while (item := self._run(lambda: anext(items, None))) is not None:

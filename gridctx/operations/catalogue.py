@@ -8,7 +8,14 @@ from gridctx.backends.interfaces import Row
 from gridctx.chain.head import Head
 from gridctx.chain.keys import describe, first_key_within, is_key_within, last_key_of, make_key, split_key
 from gridctx.chain.tips import Place
-from gridctx.errors import ConflictError, CorruptError, InvalidError, OutcomeUnknownError, UnavailableError
+from gridctx.errors import (
+    ConflictError,
+    CorruptError,
+    GridctxError,
+    InvalidError,
+    OutcomeUnknownError,
+    UnavailableError,
+)
 from gridctx.history import Summary, summarise
 from gridctx.turns.replica import Replica
 from gridctx.upkeep.remover import Deletion
@@ -19,17 +26,26 @@ _CURSOR = re.compile(r"(-?[0-9]{1,18})-((?:[0-9a-f]{2})+)")
 
 
 async def list_contexts(
-    replica: Replica, namespace: str, owner: str | None, cursor: str | None, limit: int | None
+    replica: Replica,
+    namespace: str,
+    owner: str | None,
+    cursor: str | None,
+    limit: int | None,
+    on_error: Callable[[GridctxError], object] | None,
 ) -> AsyncIterator[Summary]:
     after = None if cursor is None else _read_cursor(namespace, cursor)
-    while limit != 0:  # again, for as many as had expired
+    while limit != 0:  # again, for as many as had expired or were damaged
         asked, read = limit, 0
         async for row in rows(replica, namespace, owner, after, limit):
+            after, read = (row.updated_at or 0, row.key), read + 1
             try:
                 head = Head.decode(row.data)
             except CorruptError as error:
-                raise CorruptError(f"{describe(row.key)}: {error}") from None
-            after, read = (head.updated_at, row.key), read + 1
+                damage = CorruptError(f"{describe(row.key)}: {error}")
+                if on_error is None:
+                    raise damage from None
+                on_error(damage)
+                continue
             if not head.is_doomed(replica.runtime.now()):
                 yield summarise(row.key, head)
                 limit = limit and limit - 1

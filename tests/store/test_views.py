@@ -2,7 +2,7 @@
 
 import pytest
 
-from gridctx import NotFoundError
+from gridctx import CorruptError, NotFoundError
 from tests.world import in_world
 
 
@@ -78,3 +78,17 @@ async def test_a_fork_has_its_sources_owner_so_erase_finds_it(world):
     assert (await a.fork("chat", "copy")).owner == "ada"
     assert await a.erase(owner="ada") == 2
     assert b"secret" not in world.everything_stored()
+
+
+@in_world
+async def test_a_listing_can_go_past_a_damaged_context(world):
+    a = await world.node()
+    for id in "abcd":
+        await a.append(id, 1)
+        await a.evict(id)
+    world.archive.heads[world.row("c").key] = world.row("c")._replace(data=b"rubbish")
+    with pytest.raises(CorruptError, match="'c'"):
+        [summary async for summary in a.list()]
+    errors = []
+    assert [summary.id async for summary in a.list(limit=2, on_error=errors.append)] == ["d", "b"]
+    assert [type(error) for error in errors] == [CorruptError]
