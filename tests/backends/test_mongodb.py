@@ -8,6 +8,7 @@ import pytest
 from motor.motor_asyncio import AsyncIOMotorClient
 from pymongo import AsyncMongoClient, MongoClient, monitoring
 
+import gridctx
 from gridctx.backends.addresses import tiers
 from gridctx.backends.interfaces import BlockId
 from gridctx.errors import CorruptError, InvalidError
@@ -228,3 +229,13 @@ async def test_foreign_documents_are_corrupt_and_not_quoted(pair, router):
         assert "secret" not in str(caught.value)
     assert await scanned(grid) == {"k"}
     assert router.backends.gridctx_grid.find_one("k") == {"_id": "k", "other": "secret"}
+
+
+async def test_a_database_of_a_newer_layout_is_refused(cluster):
+    address = f"mongodb://{cluster.mongodb.router.address}/{unique()}"
+    with MongoClient(address) as client:
+        database = client.get_default_database()
+        database.gridctx_schema.insert_one({"version": 2})
+        with pytest.raises(CorruptError, match="newer gridctx"):
+            await gridctx.connect(archive=address)
+        assert database.list_collection_names() == ["gridctx_schema"]

@@ -6,8 +6,11 @@ from typing import Any, NamedTuple
 from pymongo import IndexModel
 from pymongo.errors import OperationFailure
 
+from gridctx.errors import CorruptError
+
 log = logging.getLogger("gridctx")
 
+_VERSION = 1
 UNAUTHORIZED = 13
 _INVALID_OPTIONS = 72
 
@@ -46,6 +49,7 @@ GRID = Layout(
 
 async def set_up(collection: Any, layout: Layout) -> None:
     """Shard and index a collection. Where that has been done, this only reads."""
+    await _refuse_newer(collection)
     present = await collection.index_information()
     missing = [index for index in layout.indexes if index.document["name"] not in present]
     is_hashed = any(list(index["key"]) == [(layout.shard_key, "hashed")] for index in present.values())
@@ -54,6 +58,16 @@ async def set_up(collection: Any, layout: Layout) -> None:
         await _shard(collection, layout)
     if missing:
         await collection.create_indexes(missing)
+
+
+async def _refuse_newer(collection: Any) -> None:
+    """The first layout has no mark. A later one leaves its version, to keep this code out."""
+    marks = collection.database.get_collection("gridctx_schema", read_preference=collection.read_preference)
+    if await marks.find_one({"version": {"$gt": _VERSION}}):
+        raise CorruptError(
+            f"The database {collection.database.name} is laid out by a newer gridctx than this one, "
+            f"which knows version {_VERSION}; upgrade"
+        )
 
 
 async def _is_behind_router(collection: Any) -> bool:
