@@ -168,8 +168,14 @@ class Connection:
 
 
 def _addresses(grid: Any, archive: Any) -> tuple[Any, Any]:
+    is_in_memory = isinstance(archive, str) and archive.startswith("memory://")
     if grid is None and archive is None:
         grid, archive = os.environ.get("GRIDCTX_GRID") or None, os.environ.get("GRIDCTX_ARCHIVE") or None
+    elif grid is None and os.environ.get("GRIDCTX_GRID") and not is_in_memory:
+        log.warning(
+            "GRIDCTX_GRID is not used, since `archive=` is given. Stores that share an archive must share a grid: "
+            "give `grid=` too, or neither"
+        )
     if archive is not None:
         return grid, archive
     if grid is None:

@@ -36,6 +36,16 @@ async def test_with_no_address_it_uses_a_file_and_says_so(tmp_path, caplog):
         await store.get("chat")
 
 
+@pytest.mark.parametrize(
+    ("addresses", "warns"),
+    [((None, "sqlite:///a.db"), True), (("memory://", "sqlite:///a.db"), False), ((None, "memory://"), False)],
+)
+def test_an_archive_that_leaves_the_variables_grid_unused_is_warned_of(monkeypatch, caplog, addresses, warns):
+    monkeypatch.setenv("GRIDCTX_GRID", "sqlite:///grid.db")
+    gridctx.connect(*addresses)
+    assert ("GRIDCTX_GRID is not used" in caplog.text) == warns
+
+
 async def test_variables_stand_in_for_keywords(monkeypatch, tmp_path):
     monkeypatch.setenv("GRIDCTX_GRID", "memory://")
     monkeypatch.setenv("GRIDCTX_ARCHIVE", "sqlite:///elsewhere.db")
