@@ -54,7 +54,7 @@ def one_token(name: str, values: Sequence[str]) -> str | None:
 
 def problem(error: GridctxError) -> Reply:
     """Describe an error to the client. What is the server's fault names servers, so it goes to the log instead."""
-    kind = next(cls for cls in type(error).__mro__ if not cls.__name__.startswith("_"))
+    kind = next(cls for cls in type(error).__mro__ if cls.__module__ == GridctxError.__module__)
     detail = str(error)
     if error.status >= 500:
         log.error("A request failed with %s: %s", kind.__name__, error)

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import json
 import sys
 from wsgiref.util import setup_testing_defaults
 from wsgiref.validate import validator
@@ -16,7 +17,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import WebSocketRoute
 
 import gridctx
-from gridctx.web import asgi, next_turn, sse, wsgi
+from gridctx.web import asgi, next_turn, problem, sse, wsgi
 
 
 @pytest.fixture
@@ -239,3 +240,10 @@ async def test_mistakes_in_setting_up_are_refused_at_once(store, sync_store):
         ]:
             with pytest.raises(gridctx.InvalidError):
                 middleware.ContextMiddleware(None, **{"store": right} | arguments)
+
+
+def test_a_problems_title_is_a_public_error():
+    class OddError(gridctx.TooLargeError):
+        pass
+
+    assert json.loads(problem(OddError("no")).body)["title"] == "TooLargeError"
