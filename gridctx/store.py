@@ -144,6 +144,7 @@ class Store:
 
     async def update(self, id: str, fn: Callable[[Context], Any], **options: Unpack[Options]) -> Any:
         """Run `fn(ctx)`, commit, and return its result. If anyone has committed meanwhile, run it again."""
+        _refuse_options(options, "update", "on_conflict")
         replica = await self._connection.replica()
         turn = await self._begin(id, self._options(options))
 
@@ -166,6 +167,7 @@ class Store:
 
     async def fork(self, id: str, new_id: str, *, at: int | str | None = None, **options: Unpack[Options]) -> Summary:
         """Create `new_id` as a copy, of the same owner, that lives on its own. The copy is its first commit."""
+        _refuse_options(options, "fork", "create", "expect")
         source = await (await self._reads(id)).view(_place(at, "at"))
         if source is None:
             raise absent(make_key(self._namespace, id))
@@ -179,6 +181,7 @@ class Store:
 
     async def revert(self, id: str, *, to: int | str, **options: Unpack[Options]) -> Summary:
         """Make the parts what they were at a version or tip, by one new commit. The history keeps what is undone."""
+        _refuse_options(options, "revert", "create")
         place, reads = parse_place(to, "to"), await self._reads(id)
         turn = await self._begin(id, self._options(options | {"create": False}))
         try:
@@ -282,6 +285,7 @@ class Store:
 
     def on_removal(self, listener: Callable[[tuple[str, ...]], Awaitable[object]]) -> Callable[[], None]:
         """Await `listener(path)` before any view's `delete`, `erase` or `redact` returns. Return the way to stop."""
+        self._refuse_owner("on_removal")
         self._connection.removal_listeners.append(listener)
         return partial(self._connection.removal_listeners.remove, listener)
 
@@ -397,6 +401,12 @@ class Store:
         minted = mints and id is None
         key = make_key(self._namespace, self._connection.runtime.random(16).hex() if minted else id)
         return await Turn.begin(await self._connection.replica(), key, self._owner, options, reads=reads, minted=minted)
+
+
+def _refuse_options(options: Mapping[str, Any], call: str, *meaningless: str) -> None:
+    for name in meaningless:
+        if name in options:
+            raise InvalidError(f"{call} does not take the option {name}")
 
 
 def _place(value: int | str | None, argument: str) -> Place | None:

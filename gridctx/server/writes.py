@@ -48,6 +48,7 @@ async def patch(call: Call) -> Reply:
 
 async def revert(call: Call) -> Reply:
     async with _turn(call) as options:
+        del options["create"]
         return _written(call, await call.store.revert(call.id, to=call.body["to"], **options))
 
 

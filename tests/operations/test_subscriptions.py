@@ -118,6 +118,8 @@ async def test_listeners_hear_of_this_stores_removals_until_they_stop(world):
     async def listen(path):
         heard.append(path)
 
+    with pytest.raises(InvalidError, match="everyone's contexts"):
+        node.as_owner("ada").on_removal(listen)
     stop = node.on_removal(listen)
     inner = node.namespace("acme").namespace("eu")
     await inner.as_owner("ada").append("chat", "a secret")

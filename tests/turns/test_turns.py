@@ -439,3 +439,18 @@ async def test_a_large_commit_is_compressed_once(world):
         with mock.patch("lz4.block.compress", wraps=lz4.block.compress) as compress:
             await ctx.save()
     assert compress.call_count == 1
+
+
+@in_world
+async def test_an_option_that_a_call_would_ignore_is_refused(world):
+    a = await world.node()
+    await a.append("chat", 1)
+    for call in (
+        a.fork("chat", "copy", create=False),
+        a.fork("chat", "copy", expect=1),
+        a.revert("chat", to=0, create="only"),
+        a.update("chat", lambda ctx: ctx.messages.clear(), on_conflict="fail"),
+    ):
+        with pytest.raises(InvalidError, match="does not take the option"):
+            await call
+    assert (await a.get("copy"), (await a.get("chat")).messages) == (None, [1])
