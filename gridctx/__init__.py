@@ -24,7 +24,7 @@ from gridctx.operations.inspecting import Inspection, Rescue
 from gridctx.settings import Options
 from gridctx.store import Store, connect
 from gridctx.subscription import Removal, Subscription
-from gridctx.sync import SyncContext, SyncStore, connect_sync
+from gridctx.sync import SyncContext, SyncStore, connect_sync, current_sync
 from gridctx.turns.lease import Lease
 from gridctx.values.classes import register
 from gridctx.values.json import from_json, to_json
@@ -57,6 +57,7 @@ __all__ = [
     "connect",
     "connect_sync",
     "current",
+    "current_sync",
     "from_json",
     "register",
     "to_json",

@@ -115,7 +115,7 @@ class ContextData:
 
     def to_dict(self) -> dict[str, Any]:
         """Return a copy of all of it, unsaved changes included."""
-        facts = ("id", "version", "tip", "owner", "created_at", "updated_at")
+        facts = ("id", "version", "tip", "owner", "created_at", "updated_at", "expires_at")
         document = self._view.workspace.capture().document
         return {name: getattr(self, name) for name in facts} | {part: Copier().thaw(document[part]) for part in EMPTY}
 

@@ -4,8 +4,9 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from gridctx.context import Context
 from gridctx.errors import ConflictError
@@ -19,7 +20,8 @@ _RENEW_AFTER = 3600 * MICROSECONDS
 _FORGET_AFTER = 365 * 86400 * MICROSECONDS
 
 
-class Removal(NamedTuple):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Removal:
     """A context that has been deleted, has expired or has been redacted. Read it to learn which."""
 
     namespace: tuple[str, ...]
@@ -65,7 +67,7 @@ class Subscription:
                 await self._renew(handle)
                 return
             start = self._handled[1] if self._handled[0] == inbox.created_at else 0
-            await handle([Removal(tuple(namespace), id) for namespace, id in inbox.messages[start:]])
+            await handle([Removal(namespace=tuple(names), id=id) for names, id in inbox.messages[start:]])
             self._handled = inbox.created_at, inbox.version
             with suppress(ConflictError):  # more has come, and a later call will delete it all
                 await self._home.delete(self._inbox, expect=inbox.tip)

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar, Unpack, cast
 
 from prometheus_client import CollectorRegistry
 
-from gridctx.context import Context, ContextData, make_current
+from gridctx.context import Context, ContextData, current, make_current
 from gridctx.errors import GridctxError, InvalidError
 from gridctx.history import Commit, Summary
 from gridctx.loop_thread import Caller, LoopThread
@@ -34,6 +34,14 @@ def connect_sync(
 ) -> "SyncStore":
     """As `connect`, for code without `await`. The store is safe from many threads."""
     return connect(grid, archive, registry=registry, on_miss=on_miss, **settings).as_sync()
+
+
+def current_sync() -> "SyncContext":
+    """`current()`, with the type that it has in a turn of `connect_sync`."""
+    context: ContextData = current()
+    if not isinstance(context, SyncContext):
+        raise InvalidError("the open turn is one of `gridctx.connect`, so use `gridctx.current()`")
+    return context
 
 
 class SyncContext(ContextData):

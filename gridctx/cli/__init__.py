@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gridctx.cli.errors import CommandError
 from gridctx.cli.mcp_arguments import add_mcp_command
-from gridctx.cli.operator_arguments import add_namespace, add_operator_commands
+from gridctx.cli.operator_arguments import a_duration, add_namespace, add_operator_commands
 from gridctx.cli.output import note
 from gridctx.cli.recalling.arguments import add_recall_commands
 from gridctx.cli.service_arguments import add_service_commands
@@ -77,7 +77,9 @@ def _parser() -> argparse.ArgumentParser:
     copy.add_argument("--address", help="NAME is a class: open it with from_conn_string(ADDRESS)")
     add_namespace(copy, "the namespace to copy into")
     copy.add_argument("--owner-key", metavar="KEY", help="the key of the checkpoints' metadata that names the owner")
-    copy.add_argument("--ttl", metavar="SECONDS", type=float, help="delete a thread this long after its last write")
+    copy.add_argument(
+        "--ttl", metavar="DURATION", type=a_duration, help="delete a thread this long after its last write, such as 30d"
+    )
     copy.add_argument("--serde", metavar="MODULE:NAME", help="the serialiser to store with (default: the source's)")
 
     _import_options(command("import", "gridctx.cli.importing.command:run", "bring in contexts from another store"))

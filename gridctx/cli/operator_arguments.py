@@ -48,7 +48,7 @@ def add_operator_commands(command: Callable[[str, str, str], argparse.ArgumentPa
 
     option = add("top", "top:top", "list the largest contexts, and those that grow fastest")
     option("--limit", metavar="N", type=_count, default=10, help="how many of each (default: 10)")
-    option("--window", metavar="DURATION", type=_duration, default="1h", help="measure growth over this (default: 1h)")
+    option("--window", metavar="DURATION", type=a_duration, default="1h", help="measure growth over this (default: 1h)")
 
     add("verify", "verify:verify", "check every chain and block, of some contexts or of all", "*")
     add("doctor", "doctor.command:doctor", "check servers, backups, sharding, clocks, the janitor and the keys")
@@ -62,7 +62,9 @@ def add_operator_commands(command: Callable[[str, str, str], argparse.ArgumentPa
     option("--owner", dest="owners", metavar="OWNER", action="append", help="choose among this owner's; repeatable")
     option("--limit", metavar="N", type=_count, default=1000, help="how many to choose (default: 1000)")
     option("--rate", metavar="N", type=float, default=500, help="the most to load in a second (default: 500)")
-    option("--hold", metavar="DURATION", type=_duration, default=0, help="keep them in the grid this long, such as 12h")
+    option(
+        "--hold", metavar="DURATION", type=a_duration, default=0, help="keep them in the grid this long, such as 12h"
+    )
 
     add("rekey", "changing:rekey", "encrypt every context with the first of GRIDCTX_ENCRYPTION_KEYS")
     add("redact", "removing:redact", "mask a text, from a prompt or standard input, in a context and its history", "1")
@@ -101,7 +103,7 @@ def _place(text: str) -> int | str:
     return text if "-" in text else int(text)
 
 
-def _duration(text: str) -> float:
+def a_duration(text: str) -> float:
     if not (seconds := read_duration(text)):
         raise argparse.ArgumentTypeError("expected a duration over 0, such as 90s, 15m, 12h or 30d")
     return seconds

@@ -105,7 +105,8 @@ async def show(id: str, namespace: list[str], at: int | str | None, as_json: boo
     created, updated = (to_datetime(time) if state.version else None for time in (head.created_at, state.updated_at))
     if as_json:
         facts = {"id": id, "version": state.version, "tip": tip, "owner": head.owner}
-        say_json(facts | {"created_at": created, "updated_at": updated} | parts)
+        expires = None if head.expires_at is None else to_datetime(head.expires_at)
+        say_json(facts | {"created_at": created, "updated_at": updated, "expires_at": expires} | parts)
         return
     version = f"{state.version}" + f" of {head.version}" * (state.version != head.version)
     say(*table([("id", id), ("owner", head.owner), ("version", version), ("tip", tip), ("updated", moment(updated))]))

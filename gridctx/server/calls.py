@@ -18,7 +18,7 @@ from gridctx.server.audit import Entry
 from gridctx.server.door import Door
 from gridctx.server.limits import Limits, Seats
 from gridctx.server.replies import forbidden
-from gridctx.server.tokens import Token
+from gridctx.server.tokens import Token, covers
 
 if TYPE_CHECKING:
     from gridctx.recall import Recall  # which needs an extra
@@ -79,7 +79,7 @@ class Call:
 
     @property
     def is_in_scope(self) -> bool:
-        return self.token.covers(self.namespace, self.owner)
+        return covers(self.token, self.namespace, self.owner)
 
     @property
     def store(self) -> Store:

@@ -12,7 +12,7 @@ from gridctx.server.limits import Limits, Rates
 from gridctx.server.local import why_not_local
 from gridctx.server.replies import Refusal, answer, describe_error, forbidden
 from gridctx.server.shared import Shared
-from gridctx.server.tokens import Token, Tokens, unauthenticated
+from gridctx.server.tokens import Token, Tokens, is_scoped, unauthenticated
 from gridctx.web import Reply, metrics
 
 _HEALTH_FRESH_FOR = 1.0  # anyone can ask, and each answer costs the grid a write
@@ -69,7 +69,7 @@ class Door:
         return answer({"status": health.status})
 
     def metrics(self, token: Token) -> Reply:
-        if token.is_scoped:
+        if is_scoped(token):
             raise forbidden("the metrics are about every namespace and owner, so they need a token with no scope")
         return metrics(self.registry)
 

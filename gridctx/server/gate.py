@@ -15,6 +15,7 @@ from gridctx.server.parsing import read_body, read_parameters
 from gridctx.server.repeats import once
 from gridctx.server.replies import Refusal, describe_error, forbidden
 from gridctx.server.routes import Route
+from gridctx.server.tokens import has_role
 from gridctx.web import Reply
 
 _REFUSED = ("unauthenticated", "forbidden", "foreign", "limited")
@@ -42,7 +43,7 @@ async def _answer(call: Call, route: Route) -> Reply | web.StreamResponse:
     with suppress(InvalidError):  # for the audit log; a stranger is only told to bring a token
         call.given = read_parameters(call.request, route.parameters)
     await call.service.admit(call.request, partial(setattr, call, "token"), in_outages=route.name in _ABOUT_OUTAGES)
-    if not call.token.has_role(route.role):
+    if not has_role(call.token, route.role):
         raise forbidden(f"this needs the role {route.role}, and the token is a {call.token.role}'s")
     if route.needs_index and call.service.recall is None:  # not 404, which would say that a document is gone
         raise Refusal(409, "NoIndex", "the service has no index of long-term memory; start it with --index")

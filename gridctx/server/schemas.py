@@ -49,9 +49,9 @@ PLACE: Schema = {"anyOf": [number("integer", 0, 1 << 53), TIP]}
 PARTS = {"messages": array(VALUE), "slots": PART, "user": PART, "state": PART}
 
 _FACTS = {"id": TEXT, "version": COUNT, "tip": TIP, "owner": nullable(TEXT)}
-_FACTS |= {"created_at": nullable(TIME), "updated_at": nullable(TIME)}
+_FACTS |= {"created_at": nullable(TIME), "updated_at": nullable(TIME), "expires_at": nullable(TIME)}
 CONTEXT = record(**_FACTS, **PARTS)
-SUMMARY = record(**_FACTS, expires_at=nullable(TIME), message_count=COUNT, size=COUNT, cursor=TEXT)
+SUMMARY = record(**_FACTS, message_count=COUNT, size=COUNT, cursor=TEXT)
 WRITTEN = record(id=TEXT, version=COUNT, tip=TIP)
 MESSAGES = record(items=array(VALUE))
 LEASE = record(id=TEXT, segment=TEXT, until=TIME)

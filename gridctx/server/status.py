@@ -7,6 +7,7 @@ from gridctx.metrics import metrics_for
 from gridctx.server.audit_search import Search, search_log
 from gridctx.server.calls import Call
 from gridctx.server.replies import answer
+from gridctx.server.tokens import has_role, is_scoped
 from gridctx.web import Reply
 
 
@@ -23,7 +24,7 @@ async def health(call: Call) -> Reply:
     counters = zip(("local", "grid", "archive"), metrics_for(call.service.registry).reads, strict=True)
     reads = {tier: int(next(iter(counter.collect())).samples[0].value) for tier, counter in counters}
     data = asdict(found) | {"reads": reads}
-    if call.token.is_scoped or not call.token.has_role("admin"):
+    if is_scoped(call.token) or not has_role(call.token, "admin"):
         data |= {"grid": _without_address(found.grid), "archive": _without_address(found.archive)}
     return answer(data)
 

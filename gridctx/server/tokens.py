@@ -41,20 +41,22 @@ class Token:
     created_at: datetime | None = None
     revoked_at: datetime | None = None
 
-    @property
-    def is_scoped(self) -> bool:
-        return bool(self.namespace or self.owner)
-
-    def has_role(self, role: str) -> bool:
-        return ROLES.index(self.role) >= ROLES.index(role)
-
-    def covers(self, namespace: tuple[str, ...], owner: str | None) -> bool:
-        is_within = namespace[: len(self.namespace)] == self.namespace
-        return is_within and not is_reserved(namespace) and self.owner in (None, owner)
-
 
 ANYONE = Token(name=None, role="admin")
 """Whoever reaches a service that is open."""
+
+
+def is_scoped(token: Token) -> bool:
+    return bool(token.namespace or token.owner)
+
+
+def has_role(token: Token, role: str) -> bool:
+    return ROLES.index(token.role) >= ROLES.index(role)
+
+
+def covers(token: Token, namespace: tuple[str, ...], owner: str | None) -> bool:
+    is_within = namespace[: len(token.namespace)] == token.namespace
+    return is_within and not is_reserved(namespace) and token.owner in (None, owner)
 
 
 def is_reserved(namespace: Sequence[str]) -> bool:

@@ -304,7 +304,7 @@ async def test_bad_arguments_are_refused(replicas, arguments, options, words):
 async def test_the_command_copies_and_another_process_resumes(place, shared, sqlite, tmp_path):
     for id in ("chat", "other"):
         await run(approvals(sqlite), {"items": []}, thread(id, user=7))
-    options = ["--address", tmp_path / "old.db", "--namespace", place[2], "--owner-key", "user", "--ttl", 600]
+    options = ["--address", tmp_path / "old.db", "--namespace", place[2], "--owner-key", "user", "--ttl", "10m"]
     result = await asyncio.to_thread(
         run_gridctx,
         *["copy-langgraph", "langgraph.checkpoint.sqlite.aio:AsyncSqliteSaver", *options, "absent", "chat"],

@@ -8,23 +8,28 @@ import ast
 import dataclasses
 import importlib
 import inspect
+import re
 import textwrap
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry
 
+import gridctx
+import pytest_gridctx
+from gridctx.adapters._arguments import Keeping
 from gridctx.cli import _parser
 from gridctx.metrics import Metrics
 from gridctx.recall.mcp.tools import TOOLS
 from gridctx.server.routes import ROUTES
 from gridctx.settings import Settings, default_options
+from gridctx.web import _http
 
 PINNED = Path(__file__).with_name("surface.txt")
 MODULES = ["gridctx", *(f"gridctx.{name}" for name in ("backends", "dialog", "recall", "server", "testing", "web"))]
 MODULES += [f"gridctx.web.{name}" for name in ("aiohttp", "asgi", "httpx", "sse", "wsgi")]
 ADAPTERS = "adk", "aiohttp_session", "langgraph", "llamaindex", "openai_agents", "pydantic_ai"
 MODULES += [f"gridctx.adapters.{name}" for name in ADAPTERS]
-_MADE_BY_US = {"Context", "Recall", "Store", "Subscription", "SyncContext", "SyncRecall", "SyncStore"}
+_MADE_BY_US = {"Context", "Recall", "State", "Store", "Subscription", "SyncContext", "SyncRecall", "SyncStore"}
 _PROTOCOLS = {"__aenter__", "__aexit__", "__await__", "__enter__", "__exit__"}
 
 
@@ -33,6 +38,10 @@ def describe():
         **{name: _module(importlib.import_module(name)) for name in MODULES},
         "Settings": [f"{name} = {default!r}" for name, default in Settings._field_defaults.items()],
         "Options": [f"{name} = {default!r}" for name, default in default_options(Settings())._asdict().items()],
+        "Options of adapters": _class(Keeping),
+        "Other variables": _variables(),
+        "Headers": [_http.ID, _http.SEGMENT, _http.TRACE, _http.KEY, f"?{_http.ID_PARAMETER}"],
+        "Fixtures": sorted(name for name in vars(pytest_gridctx) if name.startswith("gridctx_")),
         "Metrics": _metrics(),
         "Routes": _routes(),
         "MCP tools": _tools(),
@@ -87,6 +96,13 @@ def _signature(node):
     if "property" in map(ast.unparse, node.decorator_list):
         return f"{node.name}: {ast.unparse(node.returns)}"
     return f"{'async ' * isinstance(node, ast.AsyncFunctionDef)}def {node.name}({ast.unparse(node.args)}){returns}"
+
+
+def _variables():
+    source = "".join(path.read_text() for path in Path(gridctx.__file__).parent.rglob("*.py"))
+    return sorted(
+        set(re.findall(r"GRIDCTX_[A-Z_]+", source)) - {f"GRIDCTX_{name.upper()}" for name in Settings._fields}
+    )
 
 
 def _metrics():

@@ -51,7 +51,7 @@ async def test_a_notice_stays_until_it_has_been_handled_and_later_ones_are_not_l
         raise OSError
 
     async def meanwhile(removals):
-        assert removals == [Removal((), "a")]
+        assert removals == [Removal(namespace=(), id="a")]
         await node.delete("b")
 
     with pytest.raises(OSError):  # noqa: PT011

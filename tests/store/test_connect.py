@@ -36,6 +36,15 @@ async def test_with_no_address_it_uses_a_file_and_says_so(tmp_path, caplog):
         await store.get("chat")
 
 
+async def test_current_sync_is_only_for_a_turn_without_await():
+    async with gridctx.connect(archive="memory://") as store:
+        with store.as_sync().open("chat") as ctx:
+            assert gridctx.current_sync() is ctx
+        async with store.open("chat"):
+            with pytest.raises(gridctx.InvalidError, match=r"use `gridctx\.current"):
+                gridctx.current_sync()
+
+
 @pytest.mark.parametrize(
     ("addresses", "warns"),
     [((None, "sqlite:///a.db"), True), (("memory://", "sqlite:///a.db"), False), ((None, "memory://"), False)],

@@ -77,6 +77,7 @@ async def test_copies_are_plain_and_nobody_elses(world):
         "owner": None,
         "created_at": ctx.created_at,
         "updated_at": ctx.updated_at,
+        "expires_at": None,
         "messages": [{"parts": ["text"]}],
         "slots": {"order": {"lines": [1]}},
         "user": {},

@@ -4,7 +4,7 @@ from gridctx.lazy import extra
 
 with extra("langgraph"):
     from gridctx.adapters.langgraph.base_store import GridctxStore
-    from gridctx.adapters.langgraph.migrate import copy_threads
+    from gridctx.adapters.langgraph.migrate import Copied, copy_threads
     from gridctx.adapters.langgraph.saver import GridctxSaver
 
-__all__ = ["GridctxSaver", "GridctxStore", "copy_threads"]
+__all__ = ["Copied", "GridctxSaver", "GridctxStore", "copy_threads"]

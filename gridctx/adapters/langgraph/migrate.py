@@ -9,8 +9,9 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import aclosing, suppress
+from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import WRITES_IDX_MAP, BaseCheckpointSaver, CheckpointTuple
@@ -31,7 +32,8 @@ FindOwner = Callable[[RunnableConfig], str | None]
 Parents = dict[tuple[str, str], str | None]  # by namespace and id
 
 
-class Copied(NamedTuple):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Copied:
     """What became of one thread."""
 
     thread_id: str
@@ -71,10 +73,10 @@ async def copy_threads(
     ids, results = list(dict.fromkeys(thread_ids)), []
     for id in ids:
         try:
-            results.append(Copied(str(id), await copier.copy(id)))
+            results.append(Copied(thread_id=str(id), outcome=await copier.copy(id)))
         except Exception as error:  # without its frames, which hold the thread
             error.__context__ = error.__cause__ = None
-            results.append(Copied(str(id), "failed", error.with_traceback(None)))
+            results.append(Copied(thread_id=str(id), outcome="failed", error=error.with_traceback(None)))
         if progress:
             progress(results[-1], len(results), len(ids))
     return results

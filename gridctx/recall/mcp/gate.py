@@ -16,7 +16,7 @@ from gridctx.recall.mcp.calls import Call
 from gridctx.recall.mcp.tools import Tool
 from gridctx.server.audit import AuditLog, Entry
 from gridctx.server.replies import describe_error, forbidden
-from gridctx.server.tokens import Token
+from gridctx.server.tokens import Token, covers, has_role
 
 
 class Caller(NamedTuple):
@@ -47,14 +47,14 @@ class Gate:
             raise ToolError(_explain(error, entry)) from None
 
     async def _run(self, token: Token, tool: Tool, arguments: dict[str, Any], entry: Entry) -> object:
-        if not token.has_role(tool.role):
+        if not has_role(token, tool.role):
             with suppress(InvalidError):
                 _describe(entry, read_arguments(tool.takes, arguments))
             entry.outcome = "forbidden"
             self._refuse(entry)
             raise forbidden(f"this connection can only read; {tool.name} needs the role {tool.role}")
         _describe(entry, given := read_arguments(tool.takes, arguments))
-        call = Call(self.recall, entry, token.covers(tuple(entry.namespace), entry.owner))
+        call = Call(self.recall, entry, covers(token, tuple(entry.namespace), entry.owner))
         if not call.is_in_scope:
             metrics_for(self.registry).foreign_accesses.inc()
             entry.outcome = "foreign"

@@ -18,6 +18,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from gridctx.recall.mcp.answers import MOST_TEXT, cut, dump
 from gridctx.recall.mcp.gate import Caller, Gate
 from gridctx.recall.mcp.tools import TOOLS, Tool
+from gridctx.server.tokens import has_role
 
 Request = ServerRequestContext[Any]
 
@@ -32,7 +33,7 @@ def make_server(gate: Gate, caller_of: Callable[[Request], Caller]) -> Server[An
 
     async def list_tools(request: Request, _: types.PaginatedRequestParams | None) -> types.ListToolsResult:
         token = caller_of(request).token
-        return types.ListToolsResult(tools=[each for tool, each in listed.items() if token.has_role(tool.role)])
+        return types.ListToolsResult(tools=[each for tool, each in listed.items() if has_role(token, tool.role)])
 
     async def call_tool(request: Request, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
