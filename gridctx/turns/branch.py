@@ -1,4 +1,14 @@
-"""A turn's own line of work: the state that it began from, its changes, and the commits that they become."""
+"""A turn's own line of work: the state that it began from, its changes, and the commits that they become.
+
+Between steps, `state` is on the chain of `head`, and the workspace counts its changes from `state`. Except:
+
+    _unsettled   a save may or may not be stored. Every later step first sends that same commit again, so that no
+                 change goes out under two ids
+    _broken      a save has landed, but what was edited meanwhile conflicts with it or cannot be stored. The workspace
+                 is still on its old base, so every later step raises this error
+
+`_seen` is only a guess at the grid's bytes. If it is stale or absent, a write reads the head first.
+"""
 
 import math
 from typing import Any

@@ -1,4 +1,8 @@
-"""The life of a turn: its beginning, its saves in order and safe from cancellation, and its end."""
+"""The life of a turn: its beginning, its saves in order and safe from cancellation, and its end.
+
+A step begins only when `_last_step` is done, and `replica.saves` holds each until then, so that closing waits for it.
+A step that ends the turn frees the lock, whatever it raises; but after `StaleError` the turn stays open, to run again.
+"""
 
 import asyncio
 import logging

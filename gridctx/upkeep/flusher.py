@@ -1,4 +1,8 @@
-"""When contexts are flushed, and the commits that this replica keeps until they are."""
+"""When contexts are flushed, and the commits that this replica keeps until they are.
+
+A commit is kept from its acknowledgement until a flush that began after that has succeeded. Until then its context is
+due, or is being flushed. The flushes of one context run one at a time, and each serves all who asked before it began.
+"""
 
 import asyncio
 import logging
