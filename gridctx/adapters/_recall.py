@@ -24,7 +24,7 @@ def check_recall(recall: object) -> "Recall":
 
 def read_query(query: object) -> str:
     """Agents pass a user's whole message, so one that is blank or too long is no error."""
-    from gridctx.recall.arguments import MOST_QUERY
+    from gridctx.recall import MOST_QUERY
 
     if not isinstance(query, str | None):
         raise InvalidError(f"query must be a str, not {type(query).__name__}")
@@ -33,7 +33,7 @@ def read_query(query: object) -> str:
 
 def depths(wanted: int) -> Iterator[int]:
     """Yield ever larger limits to search with. Several hits can be of one result, and some of none."""
-    from gridctx.recall.arguments import MOST_HITS
+    from gridctx.recall import MOST_HITS
 
     depth = max(_FIRST_DEPTH, 2 * wanted)
     while depth < MOST_HITS:
