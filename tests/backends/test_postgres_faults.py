@@ -11,6 +11,7 @@ import pytest
 
 import gridctx
 from gridctx.backends.interfaces import BlockId
+from gridctx.cli.local import find_program
 from gridctx.cli.local.postgres import Postgres
 from gridctx.errors import InvalidError, OutcomeUnknownError, UnavailableError
 from tests.backends.helpers import BINARY, row, store, until
@@ -165,7 +166,15 @@ async def test_tls_is_verified_as_the_address_asks(server, address, monkeypatch)
         await gridctx.connect(archive=f"{address}&sslmode=require")
     certificate, key = server.data / "server.crt", server.data / "server.key"
     request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test -addext"
-    command = ["openssl", *request.split(), "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
+    command = [
+        find_program("openssl"),
+        *request.split(),
+        "subjectAltName=IP:127.0.0.1",
+        "-out",
+        certificate,
+        "-keyout",
+        key,
+    ]
     await asyncio.to_thread(subprocess.run, command, check=True, capture_output=True)
     shutil.chown(key, server.data.owner())
     server.execute("ALTER SYSTEM SET ssl = on", "SELECT pg_reload_conf()")

@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import hazelcast
+import psutil
 
 GRIDCTX = [sys.executable, "-m", "gridctx"]
 
@@ -38,8 +39,10 @@ def recorded_pids(directory: Path) -> dict[str, int]:
 
 
 def is_alive(pid: int) -> bool:
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
-    return state.strip()[:1] not in ("", "Z")
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def survivors(directory: Path) -> list[str]:

@@ -10,6 +10,8 @@ import pytest
 
 from examples.demo.replica import ROOT, Replica
 from examples.refund.provider import Provider
+from gridctx.cli.local import find_program
+from tests.cli.support import path_with
 from tests.examples.support import PAID, on_sqlite, reading
 
 
@@ -25,7 +27,7 @@ def test_the_readmes_commands_pay_once_and_print_what_it_says(replica):
     [commands] = re.findall(r"```sh\n(say\(\).*?)```", readme, re.DOTALL)
     [last_reply] = re.findall(r"```text\n(.*?)```", readme, re.DOTALL)
     script = commands.replace("127.0.0.1:8080", replica.address)
-    environment = {"PATH": os.environ["PATH"]}  # with no proxy
+    environment = {"PATH": path_with(find_program("curl").parent)}  # with no proxy
     output = subprocess.run(["sh", "-ec", script], env=environment, capture_output=True, text=True, check=True).stdout
     _, clicks, context = output.partition(2 * f"{last_reply}\n")
     assert clicks, output
