@@ -106,6 +106,9 @@ class LoopThread:
             while errand := inbox.get():
                 errand()
         except BaseException:
+            # In Python 3.14, Ctrl-C can strike after `with` has taken a lock but before it is bound to release it.
+            with suppress(RuntimeError):
+                _mutex.release()
             with _mutex:
                 if running := _running.get(self):
                     running.loop.call_soon_threadsafe(lambda: [task.cancel() for task in started])

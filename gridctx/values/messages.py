@@ -31,8 +31,10 @@ class MessagePlan:
         self._inner_links: list[tuple[int, Any, int]] = []
 
     def copy(self, messages: list[Any], copier: Copier) -> "MessageCopy":
-        """Return a live copy of stored messages."""
-        with self._mutex:
+        """Return a live copy of stored messages. It never waits, since Ctrl-C or a fork can leave the mutex taken."""
+        if not self._mutex.acquire(blocking=False):
+            return MessagePlan().copy(messages, copier)
+        try:
             self._follow(messages)
             has_blanks = self._atoms or self._irregular
             originals = self._tops.copy() if has_blanks else messages
@@ -46,6 +48,8 @@ class MessagePlan:
             for index in self._atoms:
                 handed[index] = messages[index]
             irregular = self._irregular.copy()
+        finally:
+            self._mutex.release()
         for index in irregular:
             handed[index] = copier.thaw(messages[index])
         return MessageCopy(handed, messages, originals, tops, inner, irregular)
