@@ -45,7 +45,11 @@ class SqliteArchive(Archive):
     async def list_heads(
         self, namespace: str, owner: str | None, after: tuple[int, str] | None, limit: int
     ) -> list[Row]:
-        query = f"SELECT {_COLUMNS} FROM gridctx_heads WHERE updated_at IS NOT NULL AND namespace = ?"
+        index = (
+            "gridctx_by_namespace" if owner is None else "gridctx_by_owner"
+        )  # newer planners take the first for both
+        query = f"SELECT {_COLUMNS} FROM gridctx_heads INDEXED BY {index}"
+        query += " WHERE updated_at IS NOT NULL AND namespace = ?"
         arguments: list[object] = [namespace]
         if owner is not None:
             query += " AND owner = ?"
