@@ -69,7 +69,7 @@ def test_each_bad_line_is_reported_and_the_others_go_in(cli):
         b'{"messages": ["secret"]}': "the record has no id",
         b'{"id": "\\n", "messages": []}': "a context's id must be printable",
         b'{"id": "0", "messages": ["secret"]}': "context '0' already exists, with other content",
-        b'{"id": "x", "state": ' + b"[" * 5000: "it is nested too deep",
+        b'{"id": "x", "state": ' + b"[" * 500_000: "it is nested too deep",
         b'{"id": "x", "messages": [' + b"1" * 5000 + b"]}": "it has a number with too many digits",
         b"7": "a record must be an object or a list of messages, not a number",
     }

@@ -13,7 +13,8 @@ import gridctx
 from gridctx.cli.local import free_port
 
 PRELUDE = """
-import asyncio, multiprocessing, os, sys, threading, time, gridctx
+import asyncio, multiprocessing, os, sys, threading, time, warnings, gridctx
+warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
 grid, archive, namespace = sys.argv[1] or None, sys.argv[2], sys.argv[3]
 def connect(how=gridctx.connect, **settings):
     return how(grid, archive, flush_interval=999, timeout=30, lock_lease=999, **settings).namespace(namespace)

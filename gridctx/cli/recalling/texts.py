@@ -84,14 +84,16 @@ def _decode(data: bytes, given: str | None) -> tuple[str, bool]:
 
 
 def _strictly(data: bytes, encoding: str, advice: str) -> str:
+    if codecs.lookup(encoding).name in ("utf-16", "utf-32") and json.detect_encoding(data) not in _MARKED:
+        raise CommandError("it has no byte order mark, so --encoding has to end in -le or -be")
     try:
-        text = codecs.getincrementaldecoder(encoding)().decode(data, final=True)  # which guesses no byte order
+        text = codecs.getincrementaldecoder(encoding)().decode(data, final=True)
     except UnicodeDecodeError as error:
         if b"\0" not in data or encoding != "utf-8":
             line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
             raise CommandError(f"line {line} is not {encoding.removesuffix('-sig')}, {advice}") from None
     except UnicodeError:
-        raise CommandError("it has no byte order mark, so --encoding has to end in -le or -be") from None
+        raise CommandError(f"it is not {encoding}, {advice}") from None
     else:
         if not _NOT_TEXT.search(text):
             return text
