@@ -153,7 +153,7 @@ class LoopThread:
             loop = asyncio.new_event_loop()
             if (monkey := sys.modules.get("gevent.monkey")) and monkey.is_module_patched("threading"):
                 # Python 3.14 takes any greenlet of this thread for the loop itself, and so does not wake the loop.
-                loop.call_soon = loop.call_soon_threadsafe  # type: ignore[method-assign,assignment]
+                loop.call_soon = loop.call_soon_threadsafe  # type: ignore[method-assign]
             thread = threading.Thread(target=_serve, args=[loop], name="gridctx", daemon=True)
             try:
                 _running[self] = _Running(loop, thread)  # first, since under gevent others run during the start

@@ -5,7 +5,6 @@ are listed once, with the links between them, and each copy is flat loops over t
 """
 
 import gc
-import threading
 from bisect import bisect_left
 from operator import is_
 from typing import Any
@@ -21,7 +20,25 @@ class MessagePlan:
     """The containers of a context's messages. It is kept from version to version, and follows the list."""
 
     def __init__(self) -> None:
-        self._mutex = threading.Lock()  # with `connect_sync`, turns copy in their own threads
+        self._idle: list[_Containers] = []
+
+    def copy(self, messages: list[Any], copier: Copier) -> "MessageCopy":
+        """Return a live copy of stored messages.
+
+        With `connect_sync`, turns copy in their own threads. Each takes the listing away meanwhile, and one that finds
+        none makes another. A lock would not do: Ctrl-C or a fork could leave it taken.
+        """
+        try:
+            containers = self._idle.pop()
+        except IndexError:
+            containers = _Containers()
+        copy = containers.copy(messages, copier)
+        self._idle = [containers]
+        return copy
+
+
+class _Containers:
+    def __init__(self) -> None:
         self._messages: list[Any] = []
         self._tops: list[dict[Any, Any]] = []  # each message, if it is a dict of dicts, lists and atoms; else a blank
         self._atoms: list[int] = []  # the places of the blanks that stand for atoms
@@ -31,25 +48,19 @@ class MessagePlan:
         self._inner_links: list[tuple[int, Any, int]] = []
 
     def copy(self, messages: list[Any], copier: Copier) -> "MessageCopy":
-        """Return a live copy of stored messages. It never waits, since Ctrl-C or a fork can leave the mutex taken."""
-        if not self._mutex.acquire(blocking=False):
-            return MessagePlan().copy(messages, copier)
-        try:
-            self._follow(messages)
-            has_blanks = self._atoms or self._irregular
-            originals = self._tops.copy() if has_blanks else messages
-            tops = list(map(dict.copy, originals))
-            inner = [container.copy() for container in self._inner]
-            for top, key, child in self._top_links:
-                tops[top][key] = inner[child]
-            for parent, key, child in self._inner_links:
-                inner[parent][key] = inner[child]
-            handed = tops.copy() if has_blanks else tops
-            for index in self._atoms:
-                handed[index] = messages[index]
-            irregular = self._irregular.copy()
-        finally:
-            self._mutex.release()
+        self._follow(messages)
+        has_blanks = self._atoms or self._irregular
+        originals = self._tops.copy() if has_blanks else messages
+        tops = list(map(dict.copy, originals))
+        inner = [container.copy() for container in self._inner]
+        for top, key, child in self._top_links:
+            tops[top][key] = inner[child]
+        for parent, key, child in self._inner_links:
+            inner[parent][key] = inner[child]
+        handed = tops.copy() if has_blanks else tops
+        for index in self._atoms:
+            handed[index] = messages[index]
+        irregular = self._irregular.copy()
         for index in irregular:
             handed[index] = copier.thaw(messages[index])
         return MessageCopy(handed, messages, originals, tops, inner, irregular)
