@@ -49,10 +49,11 @@ async def write_through(fault, address, archive):
             message = f"{name}-{number}"
 
             async def turn(message=message):
-                async with through.open(f"chat-{len(name) % 2}", key=message) as ctx:
-                    if not ctx.repeated:
-                        ctx.messages.append(message)
-                return True
+                with suppress(gridctx.ConflictError):  # if the grid has lost the last message that it saw
+                    async with through.open(f"chat-{len(name) % 2}", key=message) as ctx:
+                        if not ctx.repeated:
+                            ctx.messages.append(message)
+                    return True
 
             await until(turn)
             acknowledged.append(message)

@@ -94,10 +94,10 @@ def test_progress_in_a_log_is_whole_lines(cli, monkeypatch):
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
 def test_a_run_that_is_ended_midway_can_be_repeated(cli, number, status):
-    """It is on a terminal, and reads a pipe that never closes."""
+    """It is on a terminal, and reads a pipe that never closes. A killed run's reservations last for its `timeout`."""
     content = lines(*map(chat, range(600)))
     terminal, its_end = pty.openpty()
-    environment = os.environ | {"GRIDCTX_TIMEOUT": "2", "PYTHONPATH": str(Path(gridctx.__file__).parent.parent)}
+    environment = os.environ | {"GRIDCTX_TIMEOUT": "6", "PYTHONPATH": str(Path(gridctx.__file__).parent.parent)}
     with subprocess.Popen([*GRIDCTX, "import", "-"], stdin=subprocess.PIPE, stderr=its_end, env=environment) as process:
         try:
             process.stdin.write(content.encode() + b" " * (1 << 17))
