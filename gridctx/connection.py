@@ -117,10 +117,10 @@ class Connection:
         loop = asyncio.get_running_loop()
         if running := self._running.get(loop):
             return running.replica
-        if loop not in self._starts:  # in a task, so that all first calls share one attempt and one deadline
+        start = self._starts.get(loop)
+        if start is None:  # in a task, so that all first calls share one attempt and one deadline
             self._starts[loop] = start = loop.create_task(self._start(loop))
             start.add_done_callback(lambda _: self._starts.pop(loop, None))
-        start = self._starts[loop]
         try:
             return await shielded(start)
         except asyncio.CancelledError:

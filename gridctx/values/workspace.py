@@ -1,7 +1,7 @@
 """The live parts of one turn. Each is copied on first access, and compared when the turn is saved."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
 from gridctx.errors import InvalidError
@@ -149,7 +149,7 @@ class Workspace:
             if type(item) is dict and type(before := old.get(key)) is dict:
                 self._find_replaced(before, item, (*path, key), capture)
 
-    def _patch(self, live: Any, old: Any, new: Any, shared: dict[int, Any]) -> Any:
+    def _patch(self, live: Any, old: Any, new: Any, shared: Container[int]) -> Any:
         thaw = self._copier.thaw
         if same(old, new):
             return live
@@ -170,16 +170,16 @@ class Workspace:
         return live
 
 
-def _in_two_places(parts: Iterable[Any]) -> dict[int, Any]:
-    """Return, by id, what is reached by more than one way."""
-    seen: dict[int, Any] = {}
-    shared, remaining = {}, list(parts)
+def _in_two_places(parts: Iterable[Any]) -> set[int]:
+    """Return the ids of what is reached by more than one way."""
+    seen: dict[int, Any] = {}  # with the values, so that a temporary one's id is not used again
+    shared, remaining = set(), list(parts)
     while remaining:
         value = remaining.pop()
         if (kind := type(value)) in ATOMS:
             continue
         if id(value) in seen:
-            shared[id(value)] = value
+            shared.add(id(value))
             continue
         seen[id(value)] = value
         if kind is dict:

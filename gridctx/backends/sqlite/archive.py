@@ -45,9 +45,8 @@ class SqliteArchive(Archive):
     async def list_heads(
         self, namespace: str, owner: str | None, after: tuple[int, str] | None, limit: int
     ) -> list[Row]:
-        index = (
-            "gridctx_by_namespace" if owner is None else "gridctx_by_owner"
-        )  # newer planners take the first for both
+        # Left to itself, a newer planner takes the namespace's index for an owner too.
+        index = "gridctx_by_namespace" if owner is None else "gridctx_by_owner"
         query = f"SELECT {_COLUMNS} FROM gridctx_heads INDEXED BY {index}"
         query += " WHERE updated_at IS NOT NULL AND namespace = ?"
         arguments: list[object] = [namespace]
