@@ -10,9 +10,10 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
+from gridctx.cli.charsets import check_encoding
 from gridctx.cli.errors import CommandError
 from gridctx.cli.importing.entries import Entry, to_record
-from gridctx.cli.importing.files import Files, check_encoding
+from gridctx.cli.importing.files import Files
 from gridctx.cli.importing.loading import load
 from gridctx.cli.importing.report import ASSUMED_ZONE, Report
 from gridctx.cli.stores import missing_file, open_store

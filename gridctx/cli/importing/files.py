@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from gridctx.cli.charsets import check_byte_order
 from gridctx.cli.errors import CommandError
 from gridctx.cli.importing.entries import Entry
 from gridctx.cli.importing.lists import gather
@@ -76,8 +77,10 @@ class Files(NamedTuple):
                         continue  # lines of messages have no closing bracket to show that they are all there
                     progress = file.tell() / size if size else None
                     yield entry._replace(fallback_id=id if is_alone else None, progress=progress)
-        except UnicodeError:
-            damage.append("it has no byte order mark, so --encoding has to end in -le or -be")
+        except CommandError as error:
+            damage.append(str(error))
+        except UnicodeError:  # from a codec that cannot mark its bad bytes
+            damage.append(f"it is not {self.encoding}")
         except OSError as error:
             damage.append(error.strerror or "it cannot be read")
         for problem in damage:
@@ -90,13 +93,6 @@ class Files(NamedTuple):
             for entry in gather(items, scanner.place, self.limit, is_array=is_array, is_bare=self.bare_lists):
                 # Among files that are a context each, an empty array is one with no messages.
                 yield entry._replace(problem=None) if in_folder and entry.data == [] else entry
-
-
-def check_encoding(name: str | None) -> None:
-    try:
-        "".encode(name or "utf-8")
-    except LookupError:
-        raise CommandError("--encoding must name an encoding, such as cp1252") from None
 
 
 def _values(scanner: Scanner) -> Iterator[Entry]:
@@ -126,6 +122,8 @@ def _unzip(file: io.BufferedReader, damage: list[str]) -> Iterator[bytes]:
 
 def _decode(chunks: Iterator[bytes], encoding: str | None) -> Iterator[str]:
     first = next(chunks, b"")
+    if encoding:
+        check_byte_order(first, encoding)
     characters = codecs.getincrementaldecoder(encoding or json.detect_encoding(first))(MARK_BAD_BYTES)
     decoder = io.IncrementalNewlineDecoder(characters, translate=True)
     yield decoder.decode(first)

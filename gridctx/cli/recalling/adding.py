@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import gridctx
 from gridctx.chain.keys import check_name
+from gridctx.cli.charsets import check_encoding
 from gridctx.cli.errors import CommandError
-from gridctx.cli.importing.files import check_encoding
 from gridctx.cli.output import answer, counted, note, say_json
 from gridctx.cli.recalling import markdown
 from gridctx.cli.recalling.opening import note_missing_model, open_recall

@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import json
 import os
 import re
 import stat
@@ -11,12 +10,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from gridctx.cli.charsets import check_byte_order, marked_encoding
 from gridctx.cli.errors import CommandError
 from gridctx.cli.output import size
 from gridctx.recall.arguments import MOST_TEXT
 
 _MOST_BYTES = 4 * MOST_TEXT  # no encoding takes more for a character
-_MARKED = ("utf-8-sig", "utf-16", "utf-32")
 _FORMATS = {b"%PDF-": "a PDF", b"{\\rtf": "RTF", b"PK\x03\x04": "a ZIP or Office file", b"\x1f\x8b": "gzip data"}
 # Text has some controls, such as a form feed or the colours of a log. ESC $ is the shift of ISO 2022.
 _NOT_TEXT = re.compile(r"[\x00-\x06\x0e-\x19]|\x1b\$")
@@ -69,7 +68,7 @@ def _read_file(path: str) -> tuple[bytes, datetime]:
 
 def _decode(data: bytes, given: str | None) -> tuple[str, bool]:
     """A folder mixes encodings, so a byte order mark and valid UTF-8 both come before the one that is given."""
-    if (marked := json.detect_encoding(data)) in _MARKED:
+    if marked := marked_encoding(data):
         return _strictly(data, marked, "though its byte order mark says so"), False
     advice = "so give its encoding with --encoding, such as cp1252 or utf-16-le"
     if not given:
@@ -84,8 +83,7 @@ def _decode(data: bytes, given: str | None) -> tuple[str, bool]:
 
 
 def _strictly(data: bytes, encoding: str, advice: str) -> str:
-    if codecs.lookup(encoding).name in ("utf-16", "utf-32") and json.detect_encoding(data) not in _MARKED:
-        raise CommandError("it has no byte order mark, so --encoding has to end in -le or -be")
+    check_byte_order(data, encoding)
     try:
         text = codecs.getincrementaldecoder(encoding)().decode(data, final=True)
     except UnicodeDecodeError as error:
