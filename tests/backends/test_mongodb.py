@@ -144,7 +144,7 @@ async def test_replicas_race_to_set_up_and_later_ones_only_look(cluster, router)
     async with opened_at_once(*make(), *make(), *make(), *make()):
         assert shard_keys(router, name) == {each: {key: "hashed"} for each, key in SHARD_KEYS.items()}
     async with AsyncMongoClient(address, event_listeners=[commands]) as client, opened(archive_at(client)):
-        assert commands.take_names() == ["find", "listIndexes"] * 2
+        assert commands.take_names() == ["find", "listIndexes", "listIndexes"]
 
 
 async def test_a_collection_that_was_filled_before_there_were_shards_is_sharded(cluster, router):

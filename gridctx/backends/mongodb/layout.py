@@ -49,7 +49,6 @@ GRID = Layout(
 
 async def set_up(collection: Any, layout: Layout) -> None:
     """Shard and index a collection. Where that has been done, this only reads."""
-    await _refuse_newer(collection)
     present = await collection.index_information()
     missing = [index for index in layout.indexes if index.document["name"] not in present]
     is_hashed = any(list(index["key"]) == [(layout.shard_key, "hashed")] for index in present.values())
@@ -60,7 +59,7 @@ async def set_up(collection: Any, layout: Layout) -> None:
         await collection.create_indexes(missing)
 
 
-async def _refuse_newer(collection: Any) -> None:
+async def refuse_newer(collection: Any) -> None:
     """The first layout has no mark. A later one leaves its version, to keep this code out."""
     marks = collection.database.get_collection("gridctx_schema", read_preference=collection.read_preference)
     if await marks.find_one({"version": {"$gt": _VERSION}}):

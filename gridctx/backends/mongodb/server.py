@@ -19,7 +19,7 @@ from pymongo.errors import (
 from pymongo.read_concern import ReadConcern
 
 from gridctx.backends.mongodb import driver
-from gridctx.backends.mongodb.layout import UNAUTHORIZED, Layout, set_up
+from gridctx.backends.mongodb.layout import UNAUTHORIZED, Layout, refuse_newer, set_up
 from gridctx.backends.mongodb.source import Source
 from gridctx.errors import GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
 
@@ -36,6 +36,7 @@ class Server:
         self._own: driver.OwnClient | None = None
         self._collections: dict[str, tuple[Any, Any]] = {}  # those that are open, each with its client
         self._connecting = asyncio.Lock()
+        self._is_layout_known = False
 
     async def open(self, layout: Layout) -> None:
         """Connect, and set up the collection if nobody has."""
@@ -45,6 +46,9 @@ class Server:
                     self._own = await driver.OwnClient.connect(self._source.uri)
             self._collections[layout.name] = None, None
             try:
+                if not self._is_layout_known:
+                    await refuse_newer(self.collection(layout))
+                    self._is_layout_known = True
                 await set_up(self.collection(layout), layout)
             except OperationFailure as error:
                 if error.code == AUTHENTICATION_FAILED:
