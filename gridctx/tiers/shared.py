@@ -49,9 +49,9 @@ class Tiers:
         """End the work in the background, fail the calls that wait for it, and disconnect."""
         self.is_closed = True
         await self.background.cancel()
-        reads = self.read_rows, self.read_pieces, self.list_pieces
-        for batcher in (*reads, self._write_rows, self.write_pieces, self.remove_pieces):
-            batcher.abandon()
+        for part in vars(self).values():
+            if isinstance(part, Batcher):
+                part.abandon()
         try:
             await self.grid.close()
         finally:
