@@ -21,8 +21,6 @@ class Node(MongoReplicaSet):
 
 
 class ReplicatedMongo(ShardedMongo):
-    """It uses the ports of a `ShardedMongo` in the same folder, so it can take the place of one not yet started."""
-
     def __init__(self, directory: Path) -> None:
         super().__init__(directory)
         self.nodes = [Node(directory / name) for name in ("shard-2", "shard-2b", "shard-2c")]

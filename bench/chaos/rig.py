@@ -84,12 +84,10 @@ def _postgres_rig(directory: Path, *, with_sentinel: bool) -> Iterator[Rig]:
 
 @contextmanager
 def _cluster_rig(directory: Path, layout: Layout, *, with_redis: bool) -> Iterator[Rig]:
-    cluster = LocalCluster(directory)
+    cluster = LocalCluster(directory, mongodb=ReplicatedMongo(directory) if layout == "replicated" else None)
     redis = Redis(directory / "redis", *APPEND_ONLY) if with_redis else None
     network = None
     with ExitStack() as stack:
-        if layout == "replicated":
-            cluster.mongodb = ReplicatedMongo(directory)
         if layout == "divisible":
             members = cluster.hazelcast.members
             members[-1] = FarMember(members[-1].directory, cluster.hazelcast)

@@ -16,7 +16,7 @@ from bench.chaos.tally import broken_promises, tally
 from bench.chaos.trial import Plan, Row, run_trial
 from bench.chaos.writer import attempt
 from gridctx import CorruptError, OutcomeUnknownError, UnavailableError
-from gridctx.cli.local import CommandError
+from gridctx.cli.local import CommandError, LocalCluster
 
 LOG, COUNTER = "grid-log-0", "grid-counter-0"
 
@@ -43,6 +43,13 @@ def test_no_turn_is_lost_when_a_member_a_shard_and_a_writer_are_killed(breakable
     for row in rows:
         assert row.counts.acknowledged >= 2 * 8 * 10  # writers, contexts, and turns before and after
         assert (row.counts.lost, row.counts.duplicated) == ([], 0)
+
+
+def test_the_rig_for_a_failover_starts_every_node_of_the_shard(tmp_path, monkeypatch):
+    started = []
+    monkeypatch.setattr(LocalCluster, "start", lambda cluster: started.extend(cluster.servers))
+    with running_rig(tmp_path, FAULTS["failover"].layout, ["grid"]) as rig:
+        assert [node in started for node in rig.cluster.mongodb.nodes] == [True] * 3
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Final
 
 from gridctx.cli.local.grid import HEAP_MIB, LocalGrid
 from gridctx.cli.local.mongo import ShardedMongo
@@ -32,12 +33,14 @@ class LocalPair(Group):
 
 
 class LocalCluster(LocalPair):
-    """Hazelcast members and a MongoDB of two shards."""
+    """Hazelcast members and a MongoDB of two shards, which `mongodb` may lay out in another way."""
 
-    def __init__(self, directory: Path, members: int = 3, *, heap_mib: int = HEAP_MIB) -> None:
+    def __init__(
+        self, directory: Path, members: int = 3, *, heap_mib: int = HEAP_MIB, mongodb: ShardedMongo | None = None
+    ) -> None:
         self.directory = directory.resolve()
-        self.hazelcast = LocalGrid(directory, members, heap_mib=heap_mib)
-        self.mongodb = ShardedMongo(directory)
+        self.hazelcast: Final = LocalGrid(directory, members, heap_mib=heap_mib)
+        self.mongodb: Final = mongodb or ShardedMongo(directory)
         self.grid = self.hazelcast.url
         self.archive = self.mongodb.url
         super().__init__(self.hazelcast, self.mongodb)
