@@ -45,6 +45,16 @@ class _Commands(monitoring.CommandListener):
     def failed(self, event: object) -> None: ...
 
 
+class _Filler(Gridctx):
+    """Never reads the messages. Copying them for every turn would make a long conversation take quadratic time."""
+
+    async def take_turn(self, id: str, turn: Turn) -> None:
+        await self.store.append(id, *turn.messages)
+        if turn.state is not None:
+            async with self.store.open(id) as context:
+                context.state = turn.state
+
+
 async def load(contestant: Contestant, setup: Setup, contexts: Contexts) -> list[float]:
     """Read the contexts one at a time, and return the milliseconds that each took."""
     async with running(contestant, setup) as application:
@@ -123,7 +133,8 @@ def _tails(arena: Arena, report: Report) -> list[Row]:
     plan = arena.plan
     sizes = (plan.tail_messages // 10, plan.tail_messages)
     skips = range(0, 2 * plan.slow_repeats * _SKIPPED_TURNS, _SKIPPED_TURNS)
-    contexts = _store(arena, GRIDCTX, [_chained(plan.workloads[0], size, skip) for size in sizes for skip in skips])
+    conversations = [_chained(plan.workloads[0], size, skip) for size in sizes for skip in skips]
+    contexts = _store(arena, GRIDCTX._replace(replica=_Filler), conversations)
     received: dict[int, list[int]] = {size: [] for size in sizes}
     say("cold tails")
     for id, conversation in contexts.items():
