@@ -1,4 +1,7 @@
+import gc
 import signal
+
+import pytest
 
 pytest_plugins = ["pytester", "tests.servers", "tests.redis_servers", "tests.postgres_servers", "tests.replicas"]
 
@@ -7,6 +10,17 @@ def pytest_configure():
     """A shell's background job ignores SIGINT, and so would the programs that tests interrupt."""
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The frameworks that the tests import make millions of objects, which every full collection would walk."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_make_parametrize_id(val, argname):

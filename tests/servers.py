@@ -1,10 +1,16 @@
 """A pytest plugin that runs real servers. One that cannot start fails its tests: nothing is skipped."""
 
+import os
 from collections.abc import Iterator
 
 import pytest
 
 from gridctx.cli.local import LocalCluster
+
+
+def pytest_configure() -> None:
+    """No test's JVM lives long enough to repay the optimising compiler, which takes most of the CPU of its start."""
+    os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
 
 
 @pytest.fixture(scope="session")
@@ -28,11 +34,13 @@ def breakable_cluster(cluster: LocalCluster) -> Iterator[LocalCluster]:
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     """Mark the tests that use the fixture `cluster`, `*_redis` or `*_postgres`, directly or through another.
 
-    One worker runs all of them, so that the servers are started once. Other tests are handed out by file.
+    One worker runs all of them, so that the servers are started once. Other tests are handed out by file, as are
+    those marked `cluster(own=True)`, which start servers of their own.
     """
     for item in items:
         names = getattr(item, "fixturenames", ())
         if "cluster" in names or any(name.endswith(("_redis", "_postgres")) for name in names):
             item.add_marker(pytest.mark.cluster)
-        group = "servers" if item.get_closest_marker("cluster") else item.nodeid.partition("::")[0]
+        mark = item.get_closest_marker("cluster")
+        group = "servers" if mark and not mark.kwargs.get("own") else item.nodeid.partition("::")[0]
         item.add_marker(pytest.mark.xdist_group(group))

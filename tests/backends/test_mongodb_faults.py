@@ -122,7 +122,8 @@ async def test_a_put_over_an_expired_value_may_be_sent_twice(server):
         "writeConcernError": {"code": 189, "errmsg": "stepped down"},
         "errorLabels": ["RetryableWriteError"],
     }
-    async with opened(grid_at(f"mongodb://{server.address}/{unique()}")) as grid:
+    # A driver that streams its heartbeats would wait 10 s to learn that the server is still the primary.
+    async with opened(grid_at(f"mongodb://{server.address}/{unique()}?serverMonitoringMode=poll")) as grid:
         await grid.put_if_absent("k", b"expired", 0.001)
         await until(lambda: is_absent(grid, "k"))
         for value, present in (b"first", None), (b"second", b"first"):

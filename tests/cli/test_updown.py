@@ -44,7 +44,7 @@ def path_with_java(folder, script):
     return path_with(folder / "bin")
 
 
-@pytest.mark.cluster
+@pytest.mark.cluster(own=True)
 @pytest.mark.timeout(600)
 def test_a_cluster_from_first_up_to_last_down(directory):
     first = gridctx("up", "--dir", directory, HZ_CLUSTERNAME="meant-for-another-cluster")
@@ -79,7 +79,7 @@ def test_a_cluster_from_first_up_to_last_down(directory):
         assert list(mongo.get_database().notes.find()) == [{"_id": "kept"}]
 
 
-@pytest.mark.cluster
+@pytest.mark.cluster(own=True)
 @pytest.mark.timeout(600)
 def test_redis_and_postgres_and_then_postgres_alone(directory):
     def up_and_append(*options):
@@ -100,7 +100,7 @@ def test_redis_and_postgres_and_then_postgres_alone(directory):
     assert survivors(directory) == ["postgres"]
 
 
-@pytest.mark.cluster
+@pytest.mark.cluster(own=True)
 def test_a_server_that_exits_fails_up_with_its_words_and_its_log(directory, tmp_path):
     path = path_with_java(tmp_path, "echo 'Error: no room for the heap'; exit 1")
     result = gridctx("up", "--dir", directory, PATH=path)
@@ -111,7 +111,7 @@ def test_a_server_that_exits_fails_up_with_its_words_and_its_log(directory, tmp_
     assert survivors(directory) == []
 
 
-@pytest.mark.cluster
+@pytest.mark.cluster(own=True)
 def test_a_taken_port_fails_up(directory):
     router = LocalCluster(directory).mongodb.router
     with socket.create_server(("127.0.0.1", router.port)):
@@ -121,7 +121,7 @@ def test_a_taken_port_fails_up(directory):
     assert survivors(directory) == []
 
 
-@pytest.mark.cluster
+@pytest.mark.cluster(own=True)
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 130), (signal.SIGKILL, -signal.SIGKILL)])
 def test_an_interrupted_up_leaves_nothing_running(directory, tmp_path, number, status):
     environment = os.environ | {"PATH": path_with_java(tmp_path, "exec sleep 600")}  # never ready

@@ -69,7 +69,10 @@ def pids(output):
 
 @pytest.mark.parametrize(
     ("arguments", "processes"),
-    [pytest.param([], 5, id="sqlite"), pytest.param(["--cluster"], 11, id="cluster", marks=pytest.mark.cluster)],
+    [
+        pytest.param([], 5, id="sqlite"),
+        pytest.param(["--cluster"], 11, id="cluster", marks=pytest.mark.cluster(own=True)),
+    ],
 )
 def test_nothing_is_forgotten(demo, arguments, processes):
     with demo(*arguments) as process:

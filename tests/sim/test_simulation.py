@@ -25,7 +25,9 @@ LIKELY = {
     "a block goes only once the head has its revision": [131],
     "the placeholder goes in before the archive is read": [5256],
     "the janitor flushes and evicts what dead writers left": [60],
-    "a repeat is reported only from the archive": [82],
+    "a repeat is reported only from the archive": [112],
+    "the losing side's commits are rescued": [1181],
+    "a local copy is checked by tip, not by version": [56],
 }
 # These need so many steps in one order that a forced schedule shows them instead.
 FORCED = {
