@@ -16,6 +16,7 @@ from gridctx.cli.mcp_arguments import add_mcp_command
 from gridctx.cli.operator_arguments import a_duration, add_namespace, add_operator_commands
 from gridctx.cli.output import note
 from gridctx.cli.recalling.arguments import add_recall_commands
+from gridctx.cli.running import run_async
 from gridctx.cli.service_arguments import add_service_commands
 from gridctx.errors import GridctxError
 
@@ -30,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
     try:
         if asyncio.iscoroutine(work := pkgutil.resolve_name(options.pop("run"))(**options)):
-            asyncio.run(work)
+            run_async(work)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would meet it again
         return _CLOSED_PIPE

@@ -1,6 +1,5 @@
 """`gridctx copy-langgraph`: threads from another saver, into the store that the environment names."""
 
-import asyncio
 import inspect
 import logging
 import os
@@ -13,6 +12,7 @@ from typing import Any
 
 import gridctx
 from gridctx.cli.errors import CommandError
+from gridctx.cli.running import run_async
 from gridctx.cli.stores import within
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ def copy(source: str, threads: list[str] | None, **options: Any) -> None:
     """Print a line for each thread, and fail at the end if any has."""
     sys.path.insert(0, os.getcwd())
     try:
-        outcomes = asyncio.run(_copy(source, threads, **options))
+        outcomes = run_async(_copy(source, threads, **options))
     except CommandError:
         raise
     except Exception as error:

@@ -3,7 +3,6 @@
 They ask before the event loop starts, which would keep Ctrl-C from a prompt.
 """
 
-import asyncio
 import getpass
 import sys
 from collections.abc import Awaitable, Callable
@@ -17,6 +16,7 @@ from gridctx.cli.changing import existing_store, for_each
 from gridctx.cli.errors import CommandError
 from gridctx.cli.output import answer, counted, moment, namespace_name, note
 from gridctx.cli.recalls import DEFAULT_INDEX, named_index
+from gridctx.cli.running import run_async
 from gridctx.cli.stores import unopened_tiers, within
 from gridctx.settings import read_settings
 
@@ -80,7 +80,7 @@ def _run(namespace: list[str], call: Callable[[gridctx.Store], Awaitable[T]], *,
                 await _connect_index(store, stack)
             return await call(within(store, namespace))
 
-    return asyncio.run(run())
+    return run_async(run())
 
 
 async def _connect_index(store: gridctx.Store, stack: AsyncExitStack) -> None:

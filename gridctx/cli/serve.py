@@ -1,6 +1,5 @@
 """`gridctx serve`."""
 
-import asyncio
 import os
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -11,6 +10,7 @@ import gridctx
 from gridctx.cli.errors import CommandError
 from gridctx.cli.listening import Listener
 from gridctx.cli.recalls import connect_recall, named_index
+from gridctx.cli.running import run_async
 from gridctx.server import Limits, make_app
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def serve(
         _refuse_without_index({"--embedder": embedder, "--reranker": reranker, "--follow": follow})
     try:
         given = Limits(**{name: value for name, value in limits.items() if value is not None})
-        asyncio.run(_serve(listener, audit_days, given, memory))
+        run_async(_serve(listener, audit_days, given, memory))
     except (gridctx.GridctxError, ImportError) as error:
         raise CommandError(str(error)) from None
 

@@ -1,12 +1,12 @@
 """What `token` and `audit` share: the store that the service uses, and columns."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from typing import TypeVar
 
 from gridctx import Store
 from gridctx.cli.output import moment, note, say, table
+from gridctx.cli.running import run_async
 from gridctx.cli.stores import missing_file, open_store, require_store
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ def with_store(call: Callable[[Store], Awaitable[T]], *, creates: bool = False) 
         async with open_store(None) as store:
             return await call(store)
 
-    return asyncio.run(run())
+    return run_async(run())
 
 
 def print_columns(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

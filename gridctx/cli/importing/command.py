@@ -16,6 +16,7 @@ from gridctx.cli.importing.entries import Entry, to_record
 from gridctx.cli.importing.files import Files
 from gridctx.cli.importing.loading import load
 from gridctx.cli.importing.report import ASSUMED_ZONE, Report
+from gridctx.cli.running import run_async
 from gridctx.cli.stores import missing_file, open_store
 
 _KINDS = {"redis": "redis", "rediss": "redis", "postgres": "postgres", "postgresql": "postgres"}
@@ -48,7 +49,7 @@ def run(sources: list[str], **given: object) -> None:
     found = list(map(_source, sources))
     _check(options, {source.kind for source in found})
     report = Report(dry_run=options.dry_run)
-    asyncio.run(_import(found, options, _zone(options.zone), report))
+    run_async(_import(found, options, _zone(options.zone), report))
     if failed := report.counts["failed"]:
         raise CommandError(f"{failed} of {report.counts.total()} failed")
 

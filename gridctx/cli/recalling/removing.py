@@ -1,12 +1,11 @@
 """`gridctx recall rm`."""
 
-import asyncio
-
 from gridctx.chain.keys import check_name
 from gridctx.cli.changing import for_each
 from gridctx.cli.output import namespace_name
 from gridctx.cli.recalling.opening import existing_recall
 from gridctx.cli.removing import confirm
+from gridctx.cli.running import run_async
 
 
 def rm(ids: list[str], namespace: list[str], index: str | None, yes: bool, as_json: bool) -> None:
@@ -19,4 +18,4 @@ def rm(ids: list[str], namespace: list[str], index: str | None, yes: bool, as_js
 
     if (count := len({check_name(id, "a document's id") for id in ids})) > 1 and not yes:
         confirm(f"delete {count} documents in {namespace_name(namespace)}", is_wide=True)
-    asyncio.run(delete_all())
+    run_async(delete_all())
