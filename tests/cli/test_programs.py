@@ -1,14 +1,16 @@
 """Finding and fetching programs. Scripts stand in for Maven and the installer: nothing is downloaded."""
 
 import hashlib
+import os
 import ssl
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 
-from gridctx.cli.local import CommandError, find_program, java, programs
+from gridctx.cli.local import CommandError, find_program, java, postgres, programs
 from tests.cli.support import path_with, write_program
 
 INSTALLER = """
@@ -56,6 +58,28 @@ def test_an_old_or_broken_java_is_passed_over(tmp_path, cache, monkeypatch, scri
     monkeypatch.setitem(sys.modules, "rattler", None)
     with pytest.raises(CommandError, match="bin/java is not a version that gridctx can use"):
         java.find_java()
+
+
+@pytest.mark.parametrize(
+    ("version", "pgvector", "is_used"),
+    [
+        ("14.2", "0.8.0", True),
+        ("18.1", "0.10.1", True),
+        ("13.9", "0.8.0", False),
+        ("18.1", "0.7.4", False),
+        ("18.1", None, False),
+    ],
+)
+def test_a_postgres_on_path_is_used_only_if_search_can_work(tmp_path, cache, monkeypatch, version, pgvector, is_used):
+    for name in "postgres", "initdb", "pg_isready", "psql", "pg_config":
+        write_program(tmp_path / "bin" / name, f"echo {tmp_path}; echo PostgreSQL {version}")
+    if pgvector:
+        (tmp_path / "extension").mkdir()
+        (tmp_path / "extension/vector.control").write_text(f"comment = 'vectors'\ndefault_version = '{pgvector}'\n")
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)  # root would pass over a folder that `nobody` cannot reach
+    monkeypatch.setitem(sys.modules, "rattler", None)
+    with nullcontext() if is_used else pytest.raises(CommandError, match="not a version that gridctx can use"):
+        assert postgres.Postgres(tmp_path / "server").programs == tmp_path / "bin"
 
 
 def test_runs_at_once_install_once(installer, cache):

@@ -6,6 +6,7 @@ It refuses to run as root, so root runs it as `nobody`, who may not reach root's
 
 import os
 import pwd
+import re
 import shutil
 import signal
 import stat
@@ -25,7 +26,7 @@ from gridctx.cli.local.server import Server
 _CACHE_OF_ROOT = Path("/var/cache/gridctx")
 _DATA_OF_ROOT = Path("/var/lib/gridctx")
 _HOME_PREFIX = "gridctx-postgres-"
-_OLDEST = 14
+_OLDEST, _OLDEST_PGVECTOR = 14, (0, 8)
 _SETTINGS = {"listen_addresses": HOST, "unix_socket_directories": "", "dynamic_shared_memory_type": "mmap"}
 
 
@@ -184,9 +185,11 @@ def _is_fit(postgres: Path) -> bool:
     try:
         told = subprocess.check_output([folder / "pg_config", "--sharedir", "--version"], text=True).splitlines()
         major = int(told[1].split()[1].partition(".")[0])
+        control = Path(told[0], "extension/vector.control").read_text()
+        pgvector = tuple(map(int, re.findall(r"default_version = '(\d+)\.(\d+)", control)[0]))
     except (OSError, subprocess.SubprocessError, ValueError, IndexError):
         return False
-    return major >= _OLDEST and Path(told[0], "extension/vector.control").exists()
+    return major >= _OLDEST and pgvector >= _OLDEST_PGVECTOR
 
 
 def _is_reachable(path: Path) -> bool:
