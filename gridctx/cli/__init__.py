@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import logging
-import os
 import pkgutil
 import signal
 import sys
@@ -14,7 +13,7 @@ from pathlib import Path
 from gridctx.cli.errors import CommandError
 from gridctx.cli.mcp_arguments import add_mcp_command
 from gridctx.cli.operator_arguments import a_duration, add_namespace, add_operator_commands
-from gridctx.cli.output import note
+from gridctx.cli.output import discard, discard_if_stalled, note
 from gridctx.cli.recalling.arguments import add_recall_commands
 from gridctx.cli.running import run_async
 from gridctx.cli.service_arguments import add_service_commands
@@ -33,12 +32,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         if asyncio.iscoroutine(work := pkgutil.resolve_name(options.pop("run"))(**options)):
             run_async(work)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would meet it again
+        discard(sys.stdout)
         return _CLOSED_PIPE
     except (CommandError, GridctxError, ImportError, OSError) as error:
         note(*f"gridctx: {error}".split("\n"))
         return 1
     except KeyboardInterrupt:
+        discard_if_stalled()
         note("gridctx: interrupted")
         return 130
     return 0

@@ -2,10 +2,13 @@
 
 import dataclasses
 import json
+import os
 import re
+import select
 import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, TextIO
 
@@ -33,6 +36,20 @@ def answer(as_json: bool, data: object, *lines: str) -> None:
         say_json(data)
     else:
         say(*lines)
+
+
+def discard(stream: TextIO) -> None:
+    """Send the rest nowhere, including what is buffered for the exit."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def discard_if_stalled() -> None:
+    """Give up on a stream whose reader has no room for more."""
+    for stream in sys.stdout, sys.stderr:
+        with suppress(OSError, TypeError, ValueError):  # it is closed, or cannot be polled
+            if not select.select([], [stream], [], 0)[1]:
+                discard(stream)
 
 
 def fields(item: Any) -> dict[str, Any]:

@@ -1,41 +1,53 @@
-"""Running a command's coroutine, so that SIGTERM ends it as Ctrl-C does.
+"""Running a command's coroutine until it ends, or until Ctrl-C or SIGTERM.
 
 Outside an event loop, either signal raises `KeyboardInterrupt`. Inside one, that could strike between a future's result
-and the waking of its task, and the loop would then wait for that task for ever. So there the signal cancels the work.
-asyncio sees to that for Ctrl-C alone, and not where Ctrl-C is ignored, as in a shell's background job.
+and the waking of its task, and the loop would then wait for that task for ever. So there a signal cancels the work.
 """
 
 import asyncio
 import signal
+import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+from gridctx.cli.output import discard_if_stalled
+
 T = TypeVar("T")
+
+_ECHO_SECONDS = 1  # `timeout` signals its child and then its whole group, which is one request to stop
 
 
 def run_async(work: Coroutine[Any, Any, T]) -> T:
-    """After SIGTERM, let the work clean up, and raise `KeyboardInterrupt`. A second one ends the process at once."""
-    is_terminated = False
+    """After a signal, let the work clean up, and raise `KeyboardInterrupt`. A later one ends the process at once."""
+    stopped_at: float | None = None
 
     async def watched() -> T:
         task = asyncio.current_task()
         assert task is not None
 
-        def on_sigterm(*_: object) -> None:
-            nonlocal is_terminated
-            is_terminated = True
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            task.get_loop().call_soon_threadsafe(task.cancel)
+        def on_signal(number: int, _: object) -> None:
+            nonlocal stopped_at
+            if stopped_at is None:
+                stopped_at = time.monotonic()
+                discard_if_stalled()  # or a write that waits for its reader would keep the loop from cancelling
+                task.get_loop().call_soon_threadsafe(task.cancel)
+            elif time.monotonic() - stopped_at > _ECHO_SECONDS:
+                signal.signal(number, signal.SIG_DFL)
+                signal.raise_signal(number)
 
-        before = signal.signal(signal.SIGTERM, on_sigterm)
+        heeded = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN]
+        before = {number: signal.signal(number, on_signal) for number in heeded}
         try:
             return await work
         finally:
-            signal.signal(signal.SIGTERM, before)
+            for number, handler in before.items():
+                signal.signal(number, handler)
 
     try:
-        return asyncio.run(watched())
+        result = asyncio.run(watched())
     except asyncio.CancelledError:
-        if is_terminated:
-            raise KeyboardInterrupt from None
-        raise
+        if stopped_at is None:
+            raise
+    if stopped_at is not None:  # even if the work has finished, since its output may be cut short
+        raise KeyboardInterrupt
+    return result

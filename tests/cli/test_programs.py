@@ -78,7 +78,7 @@ def test_a_postgres_on_path_is_used_only_if_search_can_work(tmp_path, cache, mon
         (tmp_path / "extension/vector.control").write_text(f"comment = 'vectors'\ndefault_version = '{pgvector}'\n")
     monkeypatch.setattr(os, "geteuid", lambda: 1000)  # root would pass over a folder that `nobody` cannot reach
     monkeypatch.setitem(sys.modules, "rattler", None)
-    with nullcontext() if is_used else pytest.raises(CommandError, match="not a version that gridctx can use"):
+    with nullcontext() if is_used else pytest.raises(CommandError, match=r"Install .* pgvector>=0\.8"):
         assert postgres.Postgres(tmp_path / "server").programs == tmp_path / "bin"
 
 

@@ -1,4 +1,6 @@
 import asyncio
+import os
+import select
 import signal
 import subprocess
 import sys
@@ -6,6 +8,7 @@ import sys
 import pytest
 
 import gridctx
+from tests.cli.support import GRIDCTX, eventually
 from tests.cli.transfers import lines
 
 
@@ -34,17 +37,34 @@ def test_sigterm_cancels_a_command_at_its_next_wait_and_not_in_the_middle_of_a_s
     assert cli.stored()["last words"]["messages"] == ["bye"]
 
 
-def test_a_second_sigterm_ends_a_command_that_is_stuck():
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_one_signal_ends_a_command_whose_output_nobody_reads(cli, number):
+    cli.load(lines({"id": "big", "messages": ["x" * 100] * 10_000}))
+    reading, writing = os.pipe()
+    with subprocess.Popen([*GRIDCTX, "show", "big", "--json"], stdout=writing, stderr=subprocess.PIPE) as process:
+        try:
+            assert eventually(lambda: not select.select([], [writing], [], 0)[1])
+            process.send_signal(number)
+            assert process.wait(60) == 130
+            assert process.stderr.read().endswith(b"gridctx: interrupted\n")
+        finally:
+            process.kill()
+            os.close(reading)
+            os.close(writing)
+
+
+def test_a_later_signal_kills_a_command_that_is_stuck_but_an_echo_of_the_first_does_not():
     program = """
-import signal
+import signal, time
 from gridctx.cli.running import run_async
 
 async def stuck():
-    for count in 1, 2:
+    for now in 0, 0.1, 2:
+        time.monotonic = lambda: now
         signal.raise_signal(signal.SIGTERM)
-        print("outlived", count, flush=True)
+        print(now, flush=True)
 
 run_async(stuck())
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert (result.returncode, result.stdout) == (-signal.SIGTERM, "outlived 1\n")
+    assert (result.returncode, result.stdout.split()) == (-signal.SIGTERM, ["0", "0.1"])

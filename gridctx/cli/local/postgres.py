@@ -175,7 +175,7 @@ def _make_home(home: Path) -> None:
 def _find_programs() -> Path:
     """conda-forge's build cannot be moved once it is installed."""
     folder = None if _is_reachable(cache_directory()) else _CACHE_OF_ROOT
-    return find_program("postgres", "postgresql=18", "pgvector", fit=_is_fit, folder=folder).resolve().parent
+    return find_program("postgres", "postgresql=18", "pgvector>=0.8", fit=_is_fit, folder=folder).resolve().parent
 
 
 def _is_fit(postgres: Path) -> bool:
