@@ -37,11 +37,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (CommandError, GridctxError, ImportError, OSError) as error:
         note(*f"gridctx: {error}".split("\n"))
         return 1
-    except KeyboardInterrupt:
+    except BaseException as error:
+        if not _is_interrupt(error):
+            raise
         discard_if_stalled()
         note("gridctx: interrupted")
         return 130
     return 0
+
+
+def _is_interrupt(error: BaseException | None) -> bool:
+    """One that strikes inside a library, such as while it starts a thread, can come out as another error."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _is_interrupt(error.__context__))
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -53,6 +53,20 @@ def test_one_signal_ends_a_command_whose_output_nobody_reads(cli, number):
             os.close(writing)
 
 
+def test_an_error_is_an_interruption_only_if_a_signal_led_to_it(cli, monkeypatch):
+    def down(directory):
+        try:
+            if directory:
+                signal.raise_signal(signal.SIGTERM)
+        finally:
+            raise RuntimeError("release unlocked lock")
+
+    monkeypatch.setattr("gridctx.cli.updown.down", down)
+    assert cli("down", "--dir", "signalled") == (130, "", "gridctx: interrupted\n")
+    with pytest.raises(RuntimeError):
+        cli("down")
+
+
 def test_a_later_signal_kills_a_command_that_is_stuck_but_an_echo_of_the_first_does_not():
     program = """
 import signal, time
