@@ -63,6 +63,7 @@ async def test_an_outage_admits_nobody(start, fresh_tokens):
     assert (await bot("GET", "/v1/health")).data["status"] == "down"
     assert await asyncio.gather(status(bot, path="/metrics"), status(other, path="/metrics")) == [200, 401]
     other.mend()
+    await status(bot)  # which may share the failure of a read that began in the outage
     assert await status(bot) == 200
 
 
