@@ -121,6 +121,27 @@ async def test_open_can_be_cancelled_at_any_step(lone):
         await opening
 
 
+async def test_a_start_that_goes_on_after_its_cancellation_leaves_nothing(lone, monkeypatch):
+    is_connecting = asyncio.Event()
+
+    async def connect_to_member(manager, member):
+        is_connecting.set()
+        try:
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            raise OSError("the client takes this for a failed connection") from None
+
+    manager = "hazelcast.internal.asyncio_connection.ConnectionManager"
+    monkeypatch.setattr(f"{manager}._get_or_connect_to_member", connect_to_member)
+    async with leaving_nothing():
+        grid = grid_at(lone.url)
+        opening = asyncio.create_task(grid.open())
+        await is_connecting.wait()
+        opening.cancel()
+        await asyncio.wait([opening])
+        await grid.close()
+
+
 async def test_it_recovers_unaided_after_the_whole_cluster_was_killed(lone):
     async with leaving_nothing(), opened(grid_at(lone.url)) as grid:
         await store(grid, "k", BINARY)

@@ -84,24 +84,9 @@ class Client:
     async def stop(self) -> None:
         """Close every socket and end every task. Calls in flight fail."""
         self._is_stopped = True
-        tasks = [
-            self._starting,
-            self._reconnecting,
-            self._manager._connect_all_members_task,
-            self._manager._heartbeat_manager._heartbeat_task,
-            self._client._invocation_service._clean_resources_task,
-            *self._manager._heartbeat_manager._tasks,
-            *self._client._internal_cluster_service._close_tasks,
-        ]
-        for connection in self._connections:
-            tasks += [connection._create_task, connection._connect_task, connection._close_task]
-            if connection._proto is not None:
-                tasks += connection._proto._tasks
-                _abort(connection._proto._transport)
-        running = [task for task in tasks if task is not None]
-        for task in running:
-            task.cancel()
-        await asyncio.gather(self._client.shutdown(), *running, return_exceptions=True)
+        await asyncio.gather(self._client.shutdown(), *self._cancel_all(), return_exceptions=True)
+        # A start that took its cancellation for a failed connection has gone on, and made more tasks.
+        await asyncio.gather(*self._cancel_all(), return_exceptions=True)
 
     def map(self, name: str) -> Any:
         """Return a map that speaks `wire`. Members create it on first use."""
@@ -130,6 +115,27 @@ class Client:
             self._partition_keys.setdefault(partitions.get_partition_id(wire.integer(number)), number)
             number += 1
         return list(self._partition_keys.values())
+
+    def _cancel_all(self) -> list[asyncio.Future[Any]]:
+        """Abort the sockets, and return the tasks, which have yet to end."""
+        tasks = [
+            self._starting,
+            self._reconnecting,
+            self._manager._connect_all_members_task,
+            self._manager._heartbeat_manager._heartbeat_task,
+            self._client._invocation_service._clean_resources_task,
+            *self._manager._heartbeat_manager._tasks,
+            *self._client._internal_cluster_service._close_tasks,
+        ]
+        for connection in self._connections:
+            tasks += [connection._create_task, connection._connect_task, connection._close_task]
+            if connection._proto is not None:
+                tasks += connection._proto._tasks
+                _abort(connection._proto._transport)
+        running = [task for task in tasks if task is not None]
+        for task in running:
+            task.cancel()
+        return running
 
     def _connect(self, address: object) -> Any:
         """Open a connection, and keep it for `stop`: the client knows only those that were greeted."""
