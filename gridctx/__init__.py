@@ -5,6 +5,8 @@ PYTEST_DONT_REWRITE: pytest would otherwise warn, if a package that ships a plug
 
 from typing import TYPE_CHECKING
 
+from gridctx.admin.health import Health, TierHealth
+from gridctx.admin.inspecting import Inspection, Rescue
 from gridctx.context import Context, current
 from gridctx.errors import (
     ConflictError,
@@ -19,8 +21,6 @@ from gridctx.errors import (
 )
 from gridctx.history import Change, Commit, Summary
 from gridctx.lazy import submodules
-from gridctx.operations.health import Health, TierHealth
-from gridctx.operations.inspecting import Inspection, Rescue
 from gridctx.settings import Options
 from gridctx.store import Store, connect
 from gridctx.subscription import Removal, Subscription

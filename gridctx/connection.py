@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 
 from prometheus_client import CollectorRegistry
 
+from gridctx.admin.fetching import Fetcher, OldStore
 from gridctx.backends.addresses import tiers
 from gridctx.backends.encrypted import EncryptedArchive, EncryptedGrid
 from gridctx.errors import GridctxError, InvalidError, UnavailableError
-from gridctx.loop_thread import LoopThread
-from gridctx.metrics import metrics_for
-from gridctx.operations.notices import announce
-from gridctx.process import watch_over
+from gridctx.lifecycle.notices import announce
+from gridctx.runtime.clock import Runtime
+from gridctx.runtime.loop_thread import LoopThread
+from gridctx.runtime.metrics import metrics_for
+from gridctx.runtime.process import watch_over
+from gridctx.runtime.shielding import shielded
 from gridctx.settings import default_options, read_settings
-from gridctx.shielding import shielded
-from gridctx.tiers.runtime import Runtime
 from gridctx.tiers.shared import Tiers
-from gridctx.transfer.fetching import Fetcher, OldStore
 from gridctx.turns.replica import Replica
 
 log = logging.getLogger("gridctx")

@@ -10,11 +10,11 @@ from gridctx.chain.keys import split_key
 from gridctx.chain.tips import show_tip
 from gridctx.errors import InvalidError, TooLargeError
 from gridctx.settings import Durability, OnConflict
-from gridctx.times import to_datetime
 from gridctx.turns.branch import View
 from gridctx.turns.turn import Turn
 from gridctx.values.copy import Copier
 from gridctx.values.ops import EMPTY
+from gridctx.values.times import to_datetime
 
 T = TypeVar("T")
 

@@ -10,9 +10,9 @@ from gridctx.chain.head import Head
 from gridctx.chain.keys import describe, split_key
 from gridctx.chain.tips import show_tip
 from gridctx.errors import CorruptError
-from gridctx.times import to_datetime
 from gridctx.values.copy import Copier
 from gridctx.values.ops import Op
+from gridctx.values.times import to_datetime
 
 OPERATIONS: tuple[Literal["set", "delete", "append", "splice"], ...] = ("set", "delete", "append", "splice")
 

@@ -13,7 +13,7 @@ from gridctx.chain.keys import check_name
 from gridctx.chain.retention import Keep
 from gridctx.chain.tips import Place, parse_place
 from gridctx.errors import InvalidError
-from gridctx.times import MICROSECONDS
+from gridctx.values.times import MICROSECONDS
 
 Durability = Literal["grid", "archive"]
 OnConflict = Literal["merge", "fail", "overwrite"]

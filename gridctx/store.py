@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 from prometheus_client import CollectorRegistry
 
+from gridctx.admin import catalogue, erasing, inspecting, rewriting, warming
+from gridctx.admin.building import build_chain
+from gridctx.admin.exporting import export
+from gridctx.admin.health import Health, health
+from gridctx.admin.import_forms import normalise
+from gridctx.admin.inspecting import Inspection
+from gridctx.admin.restoring import Restored, restore
 from gridctx.chain.keys import absent, check_name, describe, inner_namespace, make_key, names_within, split_reserved
 from gridctx.chain.tips import Place, parse_place
 from gridctx.connection import Connection
 from gridctx.context import Context, OpenTurn, make_current
 from gridctx.errors import ConflictError, GridctxError, InvalidError, TooLargeError
 from gridctx.history import Commit, Summary, describe_commit, summarise
-from gridctx.operations import catalogue, erasing, inspecting, notices, rewriting, warming
-from gridctx.operations.health import Health, health
-from gridctx.operations.inspecting import Inspection
+from gridctx.lifecycle import notices
 from gridctx.settings import Options, TurnOptions, read_options, read_seconds
 from gridctx.subscription import Subscription
-from gridctx.times import to_microseconds
-from gridctx.transfer.chains import build_chain
-from gridctx.transfer.exporting import export
-from gridctx.transfer.restoring import Restored, restore
-from gridctx.transfer.shapes import normalise
 from gridctx.turns.draft import Draft
 from gridctx.turns.lease import Lease, Leases
 from gridctx.turns.reads import Reads
@@ -33,6 +33,7 @@ from gridctx.turns.update import update
 from gridctx.values.copy import Copier
 from gridctx.values.diff import diff
 from gridctx.values.ops import APPEND, EMPTY, MESSAGES, Op
+from gridctx.values.times import to_microseconds
 
 if TYPE_CHECKING:
     from gridctx.sync import SyncStore

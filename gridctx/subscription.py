@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from gridctx.context import Context
 from gridctx.errors import ConflictError
-from gridctx.operations.notices import LEASE, MOST_NOTICES, NAMESPACE, SUBSCRIBERS, inbox_of
-from gridctx.times import MICROSECONDS
+from gridctx.lifecycle.notices import LEASE, MOST_NOTICES, NAMESPACE, SUBSCRIBERS, inbox_of
+from gridctx.values.times import MICROSECONDS
 
 if TYPE_CHECKING:
     from gridctx.store import Store

@@ -10,15 +10,15 @@ from typing import Any, Self, TypeVar, Unpack, cast
 
 from prometheus_client import CollectorRegistry
 
+from gridctx.admin.health import Health
+from gridctx.admin.inspecting import Inspection
+from gridctx.admin.restoring import Restored
 from gridctx.context import Context, ContextData, current, make_current
 from gridctx.errors import GridctxError, InvalidError
 from gridctx.history import Commit, Summary
-from gridctx.loop_thread import Caller, LoopThread
-from gridctx.operations.health import Health
-from gridctx.operations.inspecting import Inspection
+from gridctx.runtime.loop_thread import Caller, LoopThread
 from gridctx.settings import Durability, OnConflict, Options
 from gridctx.store import Namespaces, Store, connect
-from gridctx.transfer.restoring import Restored
 from gridctx.turns.lease import Lease
 
 T = TypeVar("T")

@@ -11,17 +11,16 @@ import gridctx
 
 PACKAGE = Path(gridctx.__file__).parent
 LAYERS = [
-    "errors",
-    "blocking lazy loop_thread metrics shielding times",
+    "errors lazy",
     "values",
     "chain",
-    "history settings tracing",
+    "history settings runtime",
     "backends",
     "tiers",
-    "upkeep",
+    "flush",
+    "lifecycle",
     "turns",
-    "transfer",
-    "operations process",
+    "admin",
     "connection context",
     "store subscription sync",
     "__init__",

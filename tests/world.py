@@ -14,8 +14,8 @@ from gridctx.backends.memory import MemoryArchive, MemoryGrid
 from gridctx.chain.head import Head
 from gridctx.chain.keys import make_key
 from gridctx.connection import Connection
-from gridctx.tiers.runtime import Runtime
-from gridctx.upkeep.roster import ROSTER_KEY
+from gridctx.lifecycle.roster import ROSTER_KEY
+from gridctx.runtime.clock import Runtime
 from tests.raw import decompressed
 
 EPOCH = 1_800_000_000

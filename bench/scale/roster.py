@@ -8,7 +8,7 @@ from bench.scale.place import TIMEOUT, Place
 from bench.speed.errors import RunError
 from gridctx.backends.interfaces import Grid
 from gridctx.chain import record
-from gridctx.upkeep.roster import ROSTER_KEY
+from gridctx.lifecycle.roster import ROSTER_KEY
 from gridctx.values.codec import pack, unpack
 
 LONG_AGO = 0

@@ -21,7 +21,7 @@ from aiohttp import web
 from gridctx import ConflictError, Context, InvalidError, NotFoundError, Options, Store, SyncStore, to_json
 from gridctx.adapters._arguments import Keeping, check_keeping, check_store
 from gridctx.lazy import extra
-from gridctx.shielding import shielded
+from gridctx.runtime.shielding import shielded
 
 with extra("aiohttp-session"):
     from aiohttp_session import AbstractStorage, Session

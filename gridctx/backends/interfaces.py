@@ -21,16 +21,20 @@ from typing import NamedTuple
 from gridctx.errors import CorruptError
 
 BLOCK_TTL = 600
+ENDING_SIZE = 16
+"""An append names the row that it expects by this many of the last bytes of its data."""
+STORE_KEY = "\U0010ffffstore"
+"""The key of the store record, in either tier. It sorts after the keys of contexts."""
 
 
 class Tier:
-    """The life of a back end: opened once, used from one event loop, closed once."""
+    """The life of a back end: opened, used from one event loop, and closed once."""
 
     address: str
     """Where it is, for messages. It holds no password."""
 
     async def open(self) -> None:
-        """Connect, and create what is missing. Safe when several processes do so at once."""
+        """Connect, and create what is missing. Several processes may do so at once, and again after a failure."""
 
     async def close(self) -> None:
         """Release everything, also after an `open` that failed or was cancelled."""
@@ -39,8 +43,9 @@ class Tier:
 class Grid(Tier, ABC):
     """One small value per key under compare-and-set, and optionally a cache of blocks.
 
-    A healthy grid is linearizable per key. A faulty one may lose a key or return it to an older value, and
-    may run a request twice, so that a write which was applied answers as if it had been refused.
+    A healthy grid is linearizable per key. It may lose any key at any time, and may run a request twice, so that a
+    write which was applied answers as if it had been refused. It may return a key to an older value only together
+    with a change of `membership`.
     """
 
     @abstractmethod
@@ -53,7 +58,16 @@ class Grid(Tier, ABC):
 
     @abstractmethod
     async def replace_if_same(self, key: str, old: bytes, new: bytes) -> bool:
-        """Store `new`, with no expiry, if the value is exactly `old`."""
+        """Store `new`, with no expiry and on every backup, if the value is exactly `old`."""
+
+    async def replace_expiring(self, key: str, old: bytes, new: bytes, ttl: float, blocks: Mapping[str, bytes]) -> bool:
+        """As `replace_if_same`, for a value that is only a copy: it expires after `ttl` seconds, and needs no backup.
+
+        `blocks` are cached in the same round trip, as by `put_blocks`. They need not be if the write is refused.
+        """
+        if blocks:
+            await self.put_blocks(key, blocks)
+        return await self.replace_if_same(key, old, new)
 
     @abstractmethod
     async def remove_if_same(self, key: str, old: bytes) -> bool:
@@ -75,7 +89,11 @@ class Grid(Tier, ABC):
         return await asyncio.gather(*map(get, keys))
 
     def membership(self) -> str:
-        """Return text that changes when a member joins or leaves, and is the same for every client."""
+        """Return text that is the same for every client, and changes whenever the grid may have gone back in time.
+
+        That is on a restart, a failover, or a change of members. It has changed before any reply from after that
+        event is returned. It is asked for at every read, so it has to be quick.
+        """
         return ""
 
     async def get_blocks(self, key: str, names: Sequence[str]) -> dict[str, bytes]:
@@ -83,7 +101,7 @@ class Grid(Tier, ABC):
         return {}
 
     async def put_blocks(self, key: str, blocks: Mapping[str, bytes], ttl: int = BLOCK_TTL) -> None:
-        """Cache blocks, for `ttl` seconds at most."""
+        """Cache blocks, for `ttl` seconds at most, in place of any with the same names."""
 
     async def remove_blocks(self, key: str, names: Sequence[str]) -> None:
         """Remove blocks from the cache, if they are there."""
@@ -104,6 +122,25 @@ class Row(NamedTuple):
     """When the janitor has to come for it, if ever."""
 
 
+class Append(NamedTuple):
+    """Bytes for the end of a row's data, with the row's new times."""
+
+    key: str
+    ending: bytes
+    """The `ENDING_SIZE` bytes that the row's data must end with."""
+    data: bytes
+    updated_at: int | None
+    due_at: int | None
+
+
+class Shortening(NamedTuple):
+    """Other bytes for the beginning of a row's data. They end as the old ones do."""
+
+    row: Row
+    """As it was read. All its data is replaced, and whatever has been appended since then stays."""
+    data: bytes
+
+
 class BlockId(NamedTuple):
     key: str
     name: str
@@ -116,6 +153,9 @@ class Archive(Tier, ABC):
     is at most 8 MiB.
     """
 
+    store_key = STORE_KEY
+    """Where the store record is. `open` may choose another key, which then has a U+001D in it."""
+
     @abstractmethod
     async def read_heads(self, keys: Sequence[str]) -> dict[str, Row]:
         """Return the rows that exist."""
@@ -123,6 +163,39 @@ class Archive(Tier, ABC):
     @abstractmethod
     async def write_heads(self, rows: Sequence[Row]) -> list[bool]:
         """Store each row if its key has no row, or has one of exactly the revision before. Say which."""
+
+    async def append_to_heads(self, appends: Sequence[Append]) -> list[bool]:
+        """Add to each row that has the expected ending, and raise its revision by one. Say which.
+
+        This is the write that turns wait for, so a back end should make it one request that sends only `data`.
+        It may answer False for an append that it has made, but never for one that it may yet make.
+        """
+        rows = await self.read_heads([append.key for append in appends])
+        changed = [
+            row._replace(data=row.data + append.data, updated_at=append.updated_at, due_at=append.due_at)
+            for append in appends
+            if (row := rows.get(append.key)) and row.data.endswith(append.ending)
+        ]
+        written = await self._write_next(changed)
+        return [append.key in written for append in appends]
+
+    async def shorten_heads(self, shortenings: Sequence[Shortening]) -> list[bool]:
+        """Change each row that has had nothing but appends since it was read, and raise its revision by one.
+
+        Say which, as `append_to_heads` does.
+        """
+        rows = await self.read_heads([old.key for old, _ in shortenings])
+        changed = [
+            row._replace(data=data + row.data[len(old.data) :])
+            for old, data in shortenings
+            if (row := rows.get(old.key)) and row.data.startswith(old.data)
+        ]
+        written = await self._write_next(changed)
+        return [old.key in written for old, _ in shortenings]
+
+    async def _write_next(self, rows: Sequence[Row]) -> set[str]:
+        answers = await self.write_heads([row._replace(revision=row.revision + 1) for row in rows])
+        return {row.key for row, is_written in zip(rows, answers, strict=True) if is_written}
 
     @abstractmethod
     async def remove_head(self, key: str, revision: int) -> None:

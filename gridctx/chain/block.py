@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from gridctx.chain import record
 from gridctx.chain.commit import ID_SIZE, Commit, Entry, next_tip
 from gridctx.errors import CorruptError
-from gridctx.times import MICROSECONDS
 from gridctx.values.codec import pack, unpack
+from gridctx.values.times import MICROSECONDS
 
 PIECE_SIZE = 1 << 20
 INLINE_LIMIT = 64 << 10

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from gridctx.chain.shapes import LIMIT, is_count
+from gridctx.chain.bounds import LIMIT, is_count
 from gridctx.errors import CorruptError
 from gridctx.values.codec import MAX_STORED_DEPTH, NewerFormatError, is_deeper, pack, unpack
 from gridctx.values.copy import Path

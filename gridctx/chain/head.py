@@ -13,8 +13,8 @@ from typing import Any, Literal, NamedTuple
 
 from gridctx.chain import record
 from gridctx.chain.block import INLINE_LIMIT, BlockRef, read_ref
+from gridctx.chain.bounds import LIMIT, is_count, is_number
 from gridctx.chain.commit import ID_SIZE, ROOT, TIP_SIZE, Commit, next_tip
-from gridctx.chain.shapes import LIMIT, is_count, is_number
 from gridctx.errors import CorruptError
 from gridctx.values.codec import MAX_DEPTH, NewerFormatError, is_deeper, pack_tuples, unpack_tuples
 from gridctx.values.ops import message_growth

@@ -6,8 +6,8 @@ The rule travels in the head, so that a janitor in a service without the setting
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gridctx.chain.bounds import is_count
 from gridctx.chain.head import KEEP_HISTORY, Head
-from gridctx.chain.shapes import is_count
 
 
 class Keep(NamedTuple):

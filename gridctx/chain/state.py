@@ -5,9 +5,9 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from gridctx.chain import record
+from gridctx.chain.bounds import is_count, is_number
 from gridctx.chain.commit import KEY_SIZE, KEYED, ROOT, Commit
 from gridctx.chain.head import Head, Span
-from gridctx.chain.shapes import is_count, is_number
 from gridctx.errors import CorruptError
 from gridctx.values.codec import NewerFormatError, pack, unpack
 from gridctx.values.messages import MessagePlan

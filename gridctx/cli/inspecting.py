@@ -6,18 +6,18 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
+from gridctx.admin import catalogue, inspecting
+from gridctx.admin.inspecting import Inspection
 from gridctx.chain.keys import make_key, names_within
 from gridctx.cli import looking
 from gridctx.cli.errors import CommandError
 from gridctx.cli.output import answer, counted, fields, moment, namespace_name, size, table
 from gridctx.errors import CorruptError, NotFoundError
 from gridctx.history import Summary
-from gridctx.operations import catalogue, inspecting
-from gridctx.operations.inspecting import Inspection
 from gridctx.tiers.reader import Reader
-from gridctx.times import to_datetime
 from gridctx.turns.replica import Replica
 from gridctx.values.ops import message_growth
+from gridctx.values.times import to_datetime
 
 _MOST_NAMESPACES = 1000
 _MOST_RESCUES = 5

@@ -24,14 +24,14 @@ from gridctx.cli.errors import CommandError
 from gridctx.cli.output import note
 from gridctx.cli.stores import require_store, unopened_tiers
 from gridctx.errors import CorruptError, NotFoundError
-from gridctx.metrics import metrics_for
+from gridctx.lifecycle.roster import ROSTER_KEY, Roster, decode_roster
+from gridctx.runtime.clock import Runtime
+from gridctx.runtime.metrics import metrics_for
 from gridctx.settings import Settings, read_settings
 from gridctx.tiers.blocks import MissingBlockError
 from gridctx.tiers.reader import Reader
-from gridctx.tiers.runtime import Runtime
 from gridctx.tiers.shared import Tiers, archived_head
 from gridctx.turns.replica import Replica
-from gridctx.upkeep.roster import ROSTER_KEY, Roster, decode_roster
 
 T = TypeVar("T")
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
+from gridctx.admin import catalogue
 from gridctx.chain.head import Head
 from gridctx.chain.keys import DOCUMENTS, check_name, describe, make_key, names_within, split_reserved
 from gridctx.chain.state import State
@@ -13,11 +14,10 @@ from gridctx.cli.errors import CommandError
 from gridctx.cli.output import counted, moment, namespace_name, note, say, say_json, size, table
 from gridctx.errors import CorruptError
 from gridctx.history import Summary, summarise
-from gridctx.operations import catalogue
 from gridctx.tiers.reader import Reader
-from gridctx.times import to_datetime
 from gridctx.turns.replica import Replica
 from gridctx.values.json import write_stored
+from gridctx.values.times import to_datetime
 
 _TABLE_ROWS = 1000
 _MOST_HINTS = 5

@@ -6,14 +6,14 @@ from collections.abc import AsyncIterator, Awaitable
 from contextlib import aclosing
 from functools import partial
 
+from gridctx.admin import catalogue, verifying
+from gridctx.admin.exporting import every_key
 from gridctx.chain.keys import first_key_within, is_key_within, make_key, names_within, split_key
 from gridctx.cli import looking
 from gridctx.cli.errors import CommandError
 from gridctx.cli.output import answer, counted, namespace_name, note
 from gridctx.cli.stores import addresses, survey_of
 from gridctx.errors import CorruptError
-from gridctx.operations import catalogue, verifying
-from gridctx.transfer.exporting import every_key
 from gridctx.turns.replica import Replica
 
 _AT_ONCE = 16  # each holds a whole history in memory

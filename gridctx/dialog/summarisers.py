@@ -16,9 +16,9 @@ from functools import partial
 from typing import Any
 
 from gridctx import Context, GridctxError, InvalidError, LockedError, NotFoundError, Store, SyncContext, SyncStore
-from gridctx.blocking import run_blocking, settled
 from gridctx.dialog.summaries import SUMMARY_KEY, Batch, RunningSummary, digest_of, next_batch, summary_of
 from gridctx.dialog.tokens import Counter, check_counter, check_tokens, estimate_tokens
+from gridctx.runtime.blocking import run_blocking, settled
 
 log = logging.getLogger("gridctx")
 

@@ -8,7 +8,7 @@ from typing import Any
 from gridctx import InvalidError, TooLargeError
 from gridctx.chain.keys import check_name
 from gridctx.recall.terms import digest
-from gridctx.times import to_microseconds
+from gridctx.values.times import to_microseconds
 
 MOST_TEXT = 4 << 20
 MOST_QUERY = 8192

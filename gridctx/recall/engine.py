@@ -17,8 +17,6 @@ from gridctx import GridctxError, InvalidError, Store, UnavailableError
 from gridctx.backends.addresses import embedded_or_postgres
 from gridctx.chain.keys import nested
 from gridctx.lazy import extra
-from gridctx.loop_thread import LoopThread
-from gridctx.metrics import Metrics
 from gridctx.recall.chunks import Cutter
 from gridctx.recall.embedding import Embedding
 from gridctx.recall.index import state
@@ -28,7 +26,9 @@ from gridctx.recall.mirror import Mirror
 from gridctx.recall.models.functions import Models, estimate, home
 from gridctx.recall.removals import Removals
 from gridctx.recall.upkeep import Upkeep
-from gridctx.shielding import has_failed, shielded
+from gridctx.runtime.loop_thread import LoopThread
+from gridctx.runtime.metrics import Metrics
+from gridctx.runtime.shielding import has_failed, shielded
 
 T = TypeVar("T")
 

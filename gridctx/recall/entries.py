@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from gridctx import Commit, Context, InvalidError
 from gridctx.recall.arguments import dump_metadata
 from gridctx.recall.terms import digest
-from gridctx.times import read_time, to_microseconds
+from gridctx.values.times import read_time, to_microseconds
 
 METADATA = "gridctx.metadata"
 """The key of `state` for the metadata of all of a context's entries."""

@@ -24,7 +24,7 @@ from gridctx.recall.entries import Entry
 from gridctx.recall.index import chunk_rows, sources
 from gridctx.recall.index.database import Database, Scope, Work, numbers
 from gridctx.recall.index.sources import Facts, Key, Kind, Source
-from gridctx.times import to_microseconds
+from gridctx.values.times import to_microseconds
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from gridctx.recall.index.chunk_rows import Chunk
 from gridctx.recall.index.postings import ALONE, span_of
 from gridctx.recall.index.sources import Placed, Source
 from gridctx.recall.terms import terms_of, terms_of_time
-from gridctx.times import to_datetime
+from gridctx.values.times import to_datetime
 
 MOST_CHUNKS = 250_000
 

@@ -15,7 +15,7 @@ from gridctx.recall.index import sources, state
 from gridctx.recall.index.database import Scope
 from gridctx.recall.index.sources import Key, Kind
 from gridctx.recall.mirror import Mirror, each, now
-from gridctx.times import to_microseconds
+from gridctx.values.times import to_microseconds
 
 _KINDS: dict[tuple[str, ...], Kind] = {(): "context", (DOCUMENTS,): "document"}
 _FIRST_PAGE, _PAGE = 10, 500

@@ -15,14 +15,14 @@ from typing import NamedTuple
 
 from gridctx import GridctxError, InvalidError, LockedError
 from gridctx.chain.keys import DOCUMENTS, RESERVED, nested, split_reserved
-from gridctx.metrics import Metrics
 from gridctx.recall.embedding import Embedding, RejectedError
 from gridctx.recall.index import sources, state
 from gridctx.recall.index.database import Scope
 from gridctx.recall.index.sources import Key
 from gridctx.recall.mirror import LEASE, Mirror, each, now
 from gridctx.recall.removals import Removals
-from gridctx.times import MICROSECONDS
+from gridctx.runtime.metrics import Metrics
+from gridctx.values.times import MICROSECONDS
 
 _REST = 1.0
 _LOCKS = RESERVED + "recall"

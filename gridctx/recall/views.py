@@ -13,7 +13,6 @@ from prometheus_client import CollectorRegistry
 
 from gridctx import InvalidError, Store, SyncStore
 from gridctx.chain.keys import DOCUMENTS, RESERVED, check_name, nested
-from gridctx.metrics import metrics_for
 from gridctx.recall import arguments
 from gridctx.recall.arguments import Metadata, check_count, check_text, check_time
 from gridctx.recall.calls import Calls
@@ -21,6 +20,7 @@ from gridctx.recall.engine import Engine
 from gridctx.recall.index.finding import Filters
 from gridctx.recall.models.functions import Embedder, Function, Models, Named
 from gridctx.recall.records import Document, Hit, Status
+from gridctx.runtime.metrics import metrics_for
 from gridctx.settings import read_seconds
 
 if TYPE_CHECKING:

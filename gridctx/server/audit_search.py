@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from gridctx import InvalidError, Store
 from gridctx.server.audit import NAMESPACE, Entry
-from gridctx.times import to_microseconds
+from gridctx.values.times import to_microseconds
 
 CURSOR = "[0-9]{1,18}-[0-9a-f]{0,16}"
 _MOST_PAGES = 100

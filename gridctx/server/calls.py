@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry
 
 from gridctx import GridctxError, NotFoundError, Store
 from gridctx.chain.keys import DOCUMENTS, absent, inner_namespace, make_key
-from gridctx.metrics import metrics_for
+from gridctx.runtime.metrics import metrics_for
 from gridctx.server.audit import Entry
 from gridctx.server.door import Door
 from gridctx.server.limits import Limits, Seats

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from gridctx import TierHealth
-from gridctx.metrics import metrics_for
+from gridctx.runtime.metrics import metrics_for
 from gridctx.server.audit_search import Search, search_log
 from gridctx.server.calls import Call
 from gridctx.server.replies import answer

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from typing import Any, TypeVar, Unpack, overload
 
 from gridctx import Context, InvalidError, Options, Store, SyncContext, SyncStore
-from gridctx.blocking import run_blocking, settled
 from gridctx.dialog import Flow, Reply
+from gridctx.runtime.blocking import run_blocking, settled
 from gridctx.testing.fixtures import FilePath, read_fixture
 
 T = TypeVar("T")

@@ -15,7 +15,7 @@ from gridctx.backends.interfaces import Row
 from gridctx.chain.head import Head
 from gridctx.chain.placeholders import is_placeholder, is_reservation, placeholder
 from gridctx.errors import UnavailableError
-from gridctx.tiers.queues import Lines
+from gridctx.runtime.queues import Lines
 from gridctx.tiers.shared import Tiers, archived_head
 
 _PLACEHOLDER_TTL = 60

@@ -8,9 +8,9 @@ from cachetools import TTLCache
 
 from gridctx.chain.head import Head
 from gridctx.chain.state import State
+from gridctx.runtime.queues import Lines
 from gridctx.settings import Settings
 from gridctx.tiers.loader import Seen
-from gridctx.tiers.queues import Lines
 from gridctx.tiers.reader import Reader
 
 # What Python's objects take beyond the encoded size and a quarter, as measured on chats and coding sessions.

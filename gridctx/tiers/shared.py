@@ -9,12 +9,12 @@ from gridctx.chain.head import Head
 from gridctx.chain.keys import split_key
 from gridctx.chain.retention import trim_due
 from gridctx.errors import GridctxError, OutcomeUnknownError, UnavailableError
-from gridctx.metrics import Metrics
+from gridctx.runtime.clock import Runtime, Tasks
+from gridctx.runtime.deadlines import Deadlines
+from gridctx.runtime.metrics import Metrics
+from gridctx.runtime.queues import Batcher
 from gridctx.settings import Settings
-from gridctx.tiers.deadlines import Deadlines
-from gridctx.tiers.queues import Batcher
-from gridctx.tiers.runtime import Runtime, Tasks
-from gridctx.times import MICROSECONDS
+from gridctx.values.times import MICROSECONDS
 
 T = TypeVar("T")
 

@@ -14,10 +14,10 @@ from gridctx.chain.commit import Commit
 from gridctx.chain.head import Head
 from gridctx.chain.state import State
 from gridctx.errors import CorruptError, UnavailableError
+from gridctx.runtime.queues import Lines
 from gridctx.tiers.blocks import Blocks
 from gridctx.tiers.loader import Loader, Seen
 from gridctx.tiers.local import Local
-from gridctx.tiers.queues import Lines
 from gridctx.tiers.reader import Reader
 from gridctx.tiers.shared import Tiers
 

@@ -21,8 +21,7 @@ from gridctx.chain.state import State
 from gridctx.chain.tips import show_tip
 from gridctx.errors import GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
 from gridctx.settings import TurnOptions
-from gridctx.times import MICROSECONDS
-from gridctx.turns.calls import Calls
+from gridctx.turns.call_chain import Calls
 from gridctx.turns.draft import Draft
 from gridctx.turns.lock import Lock
 from gridctx.turns.opening import Opened
@@ -32,6 +31,7 @@ from gridctx.turns.write import Landed, Write
 from gridctx.values.copy import Copier
 from gridctx.values.merge import merge
 from gridctx.values.ops import Document
+from gridctx.values.times import MICROSECONDS
 from gridctx.values.workspace import Capture, Workspace
 
 _OWN_SAVES = 1 << 16

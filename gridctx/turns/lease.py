@@ -14,9 +14,9 @@ from gridctx.chain.keys import absent, check_name, describe, split_key
 from gridctx.chain.tips import Place
 from gridctx.errors import ConflictError, InvalidError, LockedError, TooLargeError
 from gridctx.settings import LONGEST_LEASE, read_seconds
-from gridctx.times import MICROSECONDS, to_datetime
 from gridctx.turns.lock import LEASE_MARK, is_unbroken
 from gridctx.turns.replica import Replica
+from gridctx.values.times import MICROSECONDS, to_datetime
 
 _LONGEST_POLL = 0.05
 

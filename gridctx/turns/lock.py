@@ -25,8 +25,8 @@ from gridctx.chain.callers import Segment
 from gridctx.chain.head import Head, Hold
 from gridctx.errors import GridctxError
 from gridctx.tiers.loader import Seen
-from gridctx.times import MICROSECONDS
 from gridctx.turns.replica import Replica
+from gridctx.values.times import MICROSECONDS
 
 LEASE_MARK = b"lease:"
 """How the token of a lease begins."""

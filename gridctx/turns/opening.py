@@ -11,7 +11,7 @@ from gridctx.chain.state import State
 from gridctx.errors import ConflictError, LockedError
 from gridctx.settings import TurnOptions
 from gridctx.tiers.loader import Seen
-from gridctx.turns.calls import segment_for
+from gridctx.turns.call_chain import segment_for
 from gridctx.turns.lock import Lock
 from gridctx.turns.replica import Replica
 from gridctx.turns.turn_key import TurnKey, hash_in_chain

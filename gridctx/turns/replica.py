@@ -10,18 +10,18 @@ from gridctx.chain.head import Head
 from gridctx.chain.keys import describe, gone
 from gridctx.chain.state import State
 from gridctx.errors import CorruptError, GridctxError, OutcomeUnknownError, UnavailableError
+from gridctx.flush.flush import Flush
+from gridctx.flush.flusher import BacklogError, Flusher
+from gridctx.lifecycle.janitor import Janitor
+from gridctx.lifecycle.remover import Remover
+from gridctx.lifecycle.rewrite import Rewrite
+from gridctx.runtime.clock import Tasks
 from gridctx.tiers.blocks import Blocks, MissingBlockError
 from gridctx.tiers.loader import Loader, Seen
 from gridctx.tiers.local import Local
 from gridctx.tiers.reader import ARCHIVE, GRID, LOCAL, Reader
-from gridctx.tiers.runtime import Tasks
 from gridctx.tiers.shared import Tiers
 from gridctx.tiers.writer import Writer
-from gridctx.upkeep.flush import Flush
-from gridctx.upkeep.flusher import BacklogError, Flusher
-from gridctx.upkeep.janitor import Janitor
-from gridctx.upkeep.remover import Remover
-from gridctx.upkeep.rewrite import Rewrite
 
 T = TypeVar("T")
 Fetch = Callable[[str, Head], Awaitable[bool]]

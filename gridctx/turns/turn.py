@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 from gridctx.chain.commit import Commit
 from gridctx.chain.keys import describe
 from gridctx.errors import ConflictError, GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
+from gridctx.runtime.shielding import shielded
+from gridctx.runtime.tracing import Span, start_span
 from gridctx.settings import TurnOptions, read_options
-from gridctx.shielding import shielded
-from gridctx.tracing import Span, start_span
 from gridctx.turns.branch import Branch
 from gridctx.turns.draft import Draft
 from gridctx.turns.opening import Opening

@@ -16,6 +16,8 @@ from gridctx.chain.head import Head
 from gridctx.chain.keys import absent, gone
 from gridctx.chain.state import State
 from gridctx.errors import ConflictError, GridctxError, UnavailableError
+from gridctx.flush.flusher import BacklogError
+from gridctx.flush.reconcile import Kept
 from gridctx.tiers.blocks import is_cacheable
 from gridctx.tiers.loader import Seen
 from gridctx.tiers.writer import Round, Sending
@@ -23,8 +25,6 @@ from gridctx.turns.draft import Draft
 from gridctx.turns.encoder import Encoder, StoreFirstError
 from gridctx.turns.replica import Replica
 from gridctx.turns.terms import StaleError, Terms, Tries
-from gridctx.upkeep.flusher import BacklogError
-from gridctx.upkeep.reconcile import Kept
 from gridctx.values.codec import same
 from gridctx.values.diff import diff
 from gridctx.values.ops import EMPTY, Document, Op, appended_messages

@@ -16,7 +16,7 @@ from contextvars import ContextVar
 from typing import Any, Unpack, cast
 
 from gridctx import Context, GridctxError, InvalidError, NotFoundError, Options, Store, SyncContext, SyncStore
-from gridctx.blocking import settled
+from gridctx.runtime.blocking import settled
 from gridctx.web import _repeats
 from gridctx.web._http import ID, KEY, SAFE_METHODS, SEGMENT, TRACE, Reply, Request, one_token, problem, refusal
 

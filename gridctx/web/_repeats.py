@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import Any
 
 from gridctx import InvalidError
-from gridctx.blocking import settled
+from gridctx.runtime.blocking import settled
 from gridctx.web._http import ID, KEY, SAFE_METHODS, SEGMENT, Reply, Request, one_token, refusal
 
 LARGEST_BODY = 1 << 20

@@ -13,7 +13,7 @@ from aiohttp.typedefs import Handler, Middleware
 from prometheus_client import CollectorRegistry
 
 from gridctx import Context, GridctxError, InvalidError, Options, Store
-from gridctx.shielding import shielded
+from gridctx.runtime.shielding import shielded
 from gridctx.web._aiohttp_writer import WatchedWriter, detach
 from gridctx.web._exchange import Exchange, running
 from gridctx.web._http import ID, ID_PARAMETER, KEY, Reply, Request

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from gridctx.blocking import run_blocking
+from gridctx.runtime.blocking import run_blocking
 from gridctx.web._outgoing import Hosts, after_call, before_call, refresh_after
 
 __all__ = ["propagate", "propagate_sync"]

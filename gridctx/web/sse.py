@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import overload
 
 from gridctx import GridctxError, InvalidError, SyncStore
-from gridctx.blocking import run_blocking
+from gridctx.runtime.blocking import run_blocking
 from gridctx.web._exchange import Exchange, current_exchange
 from gridctx.web._http import problem, refusal
 from gridctx.web._repeats import Recording

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from gridctx import InvalidError, Options, SyncStore
-from gridctx.blocking import run_blocking
+from gridctx.runtime.blocking import run_blocking
 from gridctx.web._exchange import Exchange, new_request, running
 from gridctx.web._http import BROKEN_OFF, ID, Reply, Request
 from gridctx.web._routes import Routes, check_options

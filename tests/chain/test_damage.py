@@ -15,7 +15,7 @@ from gridctx.chain.keys import make_key
 from gridctx.chain.record import Kind
 from gridctx.chain.state import State
 from gridctx.chain.tail import newest_messages
-from gridctx.upkeep.roster import ROSTER_KEY
+from gridctx.lifecycle.roster import ROSTER_KEY
 from gridctx.values.codec import Instance, pack, unpack
 from gridctx.values.copy import Copier, Opaque
 from gridctx.values.diff import diff

@@ -18,7 +18,7 @@ from gridctx.chain.record import Kind
 from gridctx.chain.rescue import rescue
 from gridctx.chain.state import State
 from gridctx.history import describe_commit, summarise
-from gridctx.upkeep import roster
+from gridctx.lifecycle import roster
 from gridctx.values.codec import pack, unpack
 from gridctx.values.copy import Copier
 from tests.chain.mutate import damage, damage_bytes, resealed

@@ -11,7 +11,7 @@ from gridctx.backends.hazelcast.survey import Member, Probe, Survey
 from gridctx.cli.doctor import grids
 from gridctx.cli.local import free_port
 from gridctx.connection import Connection
-from gridctx.tiers.runtime import Runtime
+from gridctx.runtime.clock import Runtime
 from tests.backends.helpers import unique
 from tests.cli.operating import KEY, OTHER_KEY, objects, sql
 

@@ -7,13 +7,13 @@ import shutil
 import pytest
 
 import gridctx
+from gridctx.admin.verifying import verify
 from gridctx.chain import record
 from gridctx.chain.block import commit_block, make_block
 from gridctx.chain.commit import Commit, next_tip
 from gridctx.chain.head import Head
 from gridctx.chain.keys import make_key
 from gridctx.chain.state import State
-from gridctx.operations.verifying import verify
 from gridctx.values.ops import DELETE, Op
 from tests.cli.operating import KEY, objects, sql
 from tests.world import in_world
@@ -151,7 +151,7 @@ def test_a_sound_store_passes(cli, sound):
 
 @pytest.mark.parametrize("expected", DAMAGE)
 def test_damage_is_named_and_the_others_are_checked(cli, sound, expected, monkeypatch):
-    monkeypatch.setattr("gridctx.operations.verifying._PAUSES", (0, 0, 0))
+    monkeypatch.setattr("gridctx.admin.verifying._PAUSES", (0, 0, 0))
     DAMAGE[expected]()
     result = cli("verify", "--json")
     *faults, totals = objects(result)
@@ -163,7 +163,7 @@ def test_damage_is_named_and_the_others_are_checked(cli, sound, expected, monkey
 
 
 def test_a_leftover_is_reported_but_only_a_grid_astray_fails_and_evicting_mends_both(cli, sound, monkeypatch):
-    monkeypatch.setattr("gridctx.operations.verifying._PAUSES", (0, 0, 0))
+    monkeypatch.setattr("gridctx.admin.verifying._PAUSES", (0, 0, 0))
     stored(commit_block([b"on its way"], 0, 1000))
     name = stored(commit_block([b"abandoned"], 0, 1)).name
     status, out, _ = cli("verify")

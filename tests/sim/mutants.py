@@ -8,6 +8,11 @@ from types import CodeType
 from gridctx.chain import block, rescue
 from gridctx.chain.head import Head
 from gridctx.chain.state import State
+from gridctx.flush.flush import Flush
+from gridctx.flush.flusher import Flusher
+from gridctx.flush.reconcile import Reconciler
+from gridctx.lifecycle.janitor import Janitor
+from gridctx.lifecycle.remover import Remover
 from gridctx.tiers.blocks import Blocks
 from gridctx.tiers.loader import Loader
 from gridctx.tiers.reader import Reader
@@ -19,11 +24,6 @@ from gridctx.turns.opening import Opening
 from gridctx.turns.replica import Replica
 from gridctx.turns.terms import Terms
 from gridctx.turns.write import Write
-from gridctx.upkeep.flush import Flush
-from gridctx.upkeep.flusher import Flusher
-from gridctx.upkeep.janitor import Janitor
-from gridctx.upkeep.reconcile import Reconciler
-from gridctx.upkeep.remover import Remover
 from gridctx.values import diff
 
 MUTANTS = {

@@ -7,7 +7,7 @@ import inspect
 
 from gridctx import OutcomeUnknownError, UnavailableError
 from gridctx.backends.interfaces import Archive, Grid
-from gridctx.upkeep.roster import ROSTER_KEY
+from gridctx.lifecycle.roster import ROSTER_KEY
 
 WRITES = {"put_if_absent", "replace_if_same", "remove_if_same", "put_blocks", "remove_blocks"}
 WRITES |= {"write_heads", "remove_head", "write_blocks"}

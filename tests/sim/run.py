@@ -17,8 +17,8 @@ from gridctx.chain.commit import RESCUED
 from gridctx.chain.head import Head
 from gridctx.chain.placeholders import is_placeholder
 from gridctx.connection import Connection
-from gridctx.tiers.runtime import Runtime
-from gridctx.upkeep.roster import ROSTER_KEY
+from gridctx.lifecycle.roster import ROSTER_KEY
+from gridctx.runtime.clock import Runtime
 from tests.sim import checks
 from tests.sim.ledger import Ledger, Violation
 from tests.sim.network import REQUEST_FAULTS, ArchiveLink, GridLink

@@ -25,7 +25,7 @@ from gridctx.adapters._pydantic import plain
 from gridctx.adapters._recall import MOST_RANKED, check_recall, depths, not_indexed, read_query
 from gridctx.adapters.adk._layout import APP, check_format, context_id, name_app, put_state
 from gridctx.adapters.adk._memory_events import copy_of, says, standing, texts_of
-from gridctx.times import read_time
+from gridctx.values.times import read_time
 
 if TYPE_CHECKING:
     from gridctx.recall import Hit, Recall, SyncRecall

@@ -38,7 +38,7 @@ from gridctx import (
 from gridctx.adapters._arguments import Keeping, check_keeping, check_store
 from gridctx.adapters.adk import _layout as layout
 from gridctx.adapters.adk._layout import Scopes, context_id
-from gridctx.shielding import shielded
+from gridctx.runtime.shielding import shielded
 
 T = TypeVar("T")
 

@@ -30,7 +30,7 @@ from gridctx.adapters.langgraph.store_filters import compile_filter, has_labels
 from gridctx.adapters.langgraph.store_index import Index, recall_for
 from gridctx.adapters.langgraph.store_layout import Found, Layout, Namespace, Put, Record
 from gridctx.adapters.langgraph.store_texts import MOST_LABELS, check_paths, texts_at
-from gridctx.blocking import run_blocking
+from gridctx.runtime.blocking import run_blocking
 
 if TYPE_CHECKING:
     from gridctx.recall import Recall, SyncRecall

@@ -32,7 +32,7 @@ from gridctx.adapters.langgraph.puts import PutCheckpoint, PutWrites
 from gridctx.adapters.langgraph.reading import Reading
 from gridctx.adapters.langgraph.thread import Thread
 from gridctx.adapters.langgraph.threads import Threads
-from gridctx.blocking import settled
+from gridctx.runtime.blocking import settled
 
 
 class Calls:

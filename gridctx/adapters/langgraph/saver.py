@@ -21,7 +21,7 @@ from gridctx.adapters.langgraph.calls import Calls
 from gridctx.adapters.langgraph.configs import Owner, context_id, thread_of, user_of
 from gridctx.adapters.langgraph.run_lock import RunLock
 from gridctx.adapters.langgraph.threads import Threads
-from gridctx.blocking import run_blocking
+from gridctx.runtime.blocking import run_blocking
 
 
 class GridctxSaver(BaseCheckpointSaver[int]):

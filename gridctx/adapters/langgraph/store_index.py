@@ -8,7 +8,7 @@ from gridctx import GridctxError, InvalidError, NotFoundError, Store
 from gridctx.adapters._recall import MOST_RANKED, check_recall, depths, not_indexed
 from gridctx.adapters.langgraph.store_layout import Found, Layout, Namespace
 from gridctx.adapters.langgraph.store_texts import LABEL, PREFIXES
-from gridctx.blocking import settled
+from gridctx.runtime.blocking import settled
 
 if TYPE_CHECKING:
     from gridctx.recall import Recall, SyncRecall

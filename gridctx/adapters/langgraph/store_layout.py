@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from gridctx import Context, GridctxError, InvalidError, NotFoundError, Options, Store, SyncContext, SyncStore
 from gridctx.adapters.langgraph import store_texts
-from gridctx.blocking import settled
+from gridctx.runtime.blocking import settled
 
 ID_PREFIX = "langgraph-store:"
 """Begins the id of each of these contexts, to set them apart from threads in the same view."""

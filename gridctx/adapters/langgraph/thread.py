@@ -18,7 +18,7 @@ from gridctx.adapters.langgraph.blobs import Codec
 from gridctx.adapters.langgraph.log import Log, NotAThreadError, Record
 from gridctx.adapters.langgraph.message_lists import MessageLists
 from gridctx.adapters.langgraph.puts import Notes, Put, PutCheckpoint
-from gridctx.blocking import settled
+from gridctx.runtime.blocking import settled
 
 _TRIES = 100
 _ROUNDS = 8

@@ -6,7 +6,7 @@ from typing import Any, Self, TypeVar
 
 from gridctx import Context, InvalidError, NotFoundError, Store, SyncContext, SyncStore
 from gridctx.adapters._arguments import Keeping, check_keeping, check_store
-from gridctx.blocking import run_blocking, settled
+from gridctx.runtime.blocking import run_blocking, settled
 
 T = TypeVar("T")
 Session = Context | SyncContext

@@ -26,7 +26,7 @@ from hazelcast.internal.asyncio_proxy.map import Map
 
 from gridctx.backends.hazelcast import wire
 from gridctx.backends.hazelcast.calls import Calls, Protocol
-from gridctx.shielding import shielded
+from gridctx.runtime.shielding import shielded
 
 SILENCE = 5.0
 """Seconds without a word after which a member is given up."""

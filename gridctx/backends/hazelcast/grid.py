@@ -8,11 +8,11 @@ from typing import Any
 
 from hazelcast.errors import HazelcastError
 
+from gridctx.backends.checks import as_bytes, foreign
 from gridctx.backends.hazelcast import wire
 from gridctx.backends.hazelcast.calls import DELETE, GET, PUT_IF_ABSENT, REPLACE_IF_SAME, SET, Calls
 from gridctx.backends.hazelcast.client import Client
 from gridctx.backends.interfaces import BLOCK_TTL, BlockId, Grid
-from gridctx.backends.shapes import as_bytes, foreign
 from gridctx.errors import CorruptError, InvalidError, OutcomeUnknownError, UnavailableError
 
 log = logging.getLogger("gridctx")

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 from pymongo import DeleteOne, InsertOne, ReplaceOne
 from pymongo.errors import BulkWriteError
 
+from gridctx.backends.checks import as_bytes, as_row
 from gridctx.backends.interfaces import Archive, BlockId, Row
 from gridctx.backends.mongodb.layout import BLOCKS, HEADS, Layout
 from gridctx.backends.mongodb.server import Server
-from gridctx.backends.shapes import as_bytes, as_row
 
 T = TypeVar("T")
 Document = dict[str, Any]

@@ -4,10 +4,10 @@ import math
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
+from gridctx.backends.checks import as_bytes
 from gridctx.backends.interfaces import Grid
 from gridctx.backends.mongodb.layout import GRID
 from gridctx.backends.mongodb.server import Server
-from gridctx.backends.shapes import as_bytes
 
 _PAGE = 1000
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
+from gridctx.backends.checks import as_bytes, as_row
 from gridctx.backends.interfaces import Archive, BlockId, Grid, Row
 from gridctx.backends.postgres.database import Database
-from gridctx.backends.shapes import as_bytes, as_row
 from gridctx.chain.keys import make_key
 from gridctx.errors import InvalidError, OutcomeUnknownError, UnavailableError
 

@@ -6,9 +6,9 @@ own, and with it a janitor: its name is added to every key that is not a context
 
 from collections.abc import AsyncIterator, Sequence
 
+from gridctx.backends.checks import as_bytes
 from gridctx.backends.interfaces import Grid
 from gridctx.backends.postgres.database import Database
-from gridctx.backends.shapes import as_bytes
 from gridctx.chain.keys import is_context_key
 from gridctx.errors import CorruptError
 

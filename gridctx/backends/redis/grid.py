@@ -22,12 +22,12 @@ from typing import Any
 
 from hiredis import ReplyError
 
+from gridctx.backends.checks import foreign
 from gridctx.backends.interfaces import BLOCK_TTL, Grid
 from gridctx.backends.redis.address import Address
 from gridctx.backends.redis.checks import require_commands, warn_of_risks
 from gridctx.backends.redis.link import Link, UnreplicatedError, Word, code_of
 from gridctx.backends.redis.primary import Links, Primary
-from gridctx.backends.shapes import foreign
 from gridctx.errors import InvalidError, OutcomeUnknownError, UnavailableError
 
 _LATEST_ARRIVAL = 600  # seconds after which a write that was cut off is taken to have arrived, or never to

@@ -5,8 +5,8 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import Any
 
+from gridctx.backends.checks import as_bytes, as_row
 from gridctx.backends.interfaces import Archive, BlockId, Row
-from gridctx.backends.shapes import as_bytes, as_row
 from gridctx.backends.sqlite.file import transaction
 from gridctx.backends.sqlite.worker import Worker
 

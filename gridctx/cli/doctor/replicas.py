@@ -18,10 +18,10 @@ from gridctx.cli.doctor.findings import Finding, clock
 from gridctx.cli.looking import key_fault, key_ids, read_roster
 from gridctx.cli.output import counted
 from gridctx.errors import CorruptError
+from gridctx.lifecycle.janitor import BEATS_TO_LAPSE
+from gridctx.lifecycle.roster import GUEST, Roster
 from gridctx.settings import Settings
-from gridctx.times import MICROSECONDS
-from gridctx.upkeep.janitor import BEATS_TO_LAPSE
-from gridctx.upkeep.roster import GUEST, Roster
+from gridctx.values.times import MICROSECONDS
 
 _POLL = 0.1
 _LONGEST_WATCH = 30.0

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
 
+from gridctx.admin.import_forms import Fields, fold, normalise, overrule, read_name
 from gridctx.errors import InvalidError
-from gridctx.times import read_time
-from gridctx.transfer.shapes import Fields, fold, normalise, overrule, read_name
+from gridctx.values.times import read_time
 
 
 class Entry(NamedTuple):

@@ -7,12 +7,12 @@ It also turns each row into JSON, so a column of any type can be read.
 from collections.abc import AsyncIterator
 from typing import Any, NamedTuple
 
+from gridctx.admin.import_forms import Fields
 from gridctx.cli.errors import CommandError
 from gridctx.cli.importing.entries import Entry, too_large
 from gridctx.cli.importing.scanner import parse
 from gridctx.errors import InvalidError
 from gridctx.lazy import extra
-from gridctx.transfer.shapes import Fields
 
 with extra("postgres"):
     import asyncpg

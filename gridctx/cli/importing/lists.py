@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from gridctx.admin.import_forms import fold
 from gridctx.cli.importing.entries import Entry, too_large
-from gridctx.transfer.shapes import fold
 
 _CONVERSATION = {"messages", "history", "turns"}
 _NAME = {"id", "sessionid"}

@@ -8,8 +8,8 @@ from collections import Counter
 from datetime import timedelta, timezone
 from typing import Any
 
+from gridctx.admin.import_forms import LEFTOVERS
 from gridctx.cli.importing.entries import Entry
-from gridctx.transfer.shapes import LEFTOVERS
 
 ASSUMED_ZONE = timezone(timedelta(0), "UTC")
 """Without `--zone`. A time that has this very object had no zone of its own."""

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from uuid import NAMESPACE_OID, uuid5
 
 from gridctx import Context, GridctxError, InvalidError, OutcomeUnknownError, SyncContext, UnavailableError
-from gridctx.blocking import settled
 from gridctx.dialog.flows.position import Position, position_key, write_position
+from gridctx.runtime.blocking import settled
 
 
 class Claim(NamedTuple):

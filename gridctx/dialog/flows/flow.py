@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from typing import Any, overload
 
 from gridctx import Context, SyncContext
-from gridctx.blocking import run_blocking
 from gridctx.dialog.flows.chart import Chart
 from gridctx.dialog.flows.mermaid import draw
 from gridctx.dialog.flows.states import Go, State, check_function
 from gridctx.dialog.flows.step import Reply
 from gridctx.dialog.flows.walk import Emit, Recognise, Walk
+from gridctx.runtime.blocking import run_blocking
 
 
 class Flow:

@@ -10,7 +10,6 @@ from copy import deepcopy
 from typing import Any
 
 from gridctx import ConflictError, Context, SyncContext
-from gridctx.blocking import settled
 from gridctx.dialog.flows.attempts import Attempt
 from gridctx.dialog.flows.chart import Chart
 from gridctx.dialog.flows.claims import Claim, Claims
@@ -19,6 +18,7 @@ from gridctx.dialog.flows.states import BACK, Action, Do, End, Go, Once, Say, Wa
 from gridctx.dialog.flows.step import Intent, Reply, Step
 from gridctx.dialog.flows.undo import Undo
 from gridctx.dialog.summaries import SUMMARY_KEY
+from gridctx.runtime.blocking import settled
 
 Recognise = Callable[[Step], Intent | str | Awaitable[Intent | str | None] | None]
 Emit = Callable[[str], object]

@@ -13,7 +13,7 @@ from gridctx.recall.index.database import NOTHING, Numbers, Scored, Session, is_
 from gridctx.recall.index.postings import CODE_BITS, POSITION_BITS, unpack
 from gridctx.recall.models.bert import Matrix
 from gridctx.recall.records import Hit, Status
-from gridctx.times import to_datetime
+from gridctx.values.times import to_datetime
 
 _DEPTH = 40  # of each half; it is also how many candidates HNSW keeps
 _VECTORS_SHARE = 0.45

@@ -16,11 +16,11 @@ from cachetools import TTLCache
 from gridctx import InvalidError
 from gridctx.backends.sqlite.file import Schema, transaction
 from gridctx.backends.sqlite.worker import Worker
-from gridctx.blocking import run_blocking
 from gridctx.recall.index import tables
 from gridctx.recall.index.database import NOTHING, Database, Numbers, Scope, Scored, Session, T, Work, numbers
 from gridctx.recall.index.vector_copy import VectorCopy
 from gridctx.recall.models.bert import Matrix
+from gridctx.runtime.blocking import run_blocking
 
 _OLDEST = (3, 35)  # for RETURNING
 _COPY_SECONDS = 600

@@ -5,7 +5,7 @@ from django.core.wsgi import get_wsgi_application
 from django.urls import path
 
 import gridctx
-from gridctx.blocking import run_blocking
+from gridctx.runtime.blocking import run_blocking
 from gridctx.web import metrics, sse
 from gridctx.web.wsgi import ContextMiddleware
 from tests.web.apps import service

@@ -1,7 +1,7 @@
 import flask
 
 import gridctx
-from gridctx.blocking import run_blocking
+from gridctx.runtime.blocking import run_blocking
 from gridctx.web import metrics, sse
 from gridctx.web.wsgi import ContextMiddleware
 from tests.web.apps import service

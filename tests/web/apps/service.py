@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import httpx
 
 import gridctx
-from gridctx.blocking import run_blocking, settled
+from gridctx.runtime.blocking import run_blocking, settled
 from gridctx.web import sse
 from gridctx.web.httpx import propagate_sync
 

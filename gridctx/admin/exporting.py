@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import Any
 
+from gridctx.admin.export_format import write_record
 from gridctx.chain.head import Head
 from gridctx.chain.keys import absent, first_key_within, is_key_within
 from gridctx.errors import CorruptError, GridctxError, NotFoundError
-from gridctx.transfer.records import write_record
+from gridctx.tiers.scan import scan_heads
 from gridctx.turns.replica import Replica
-from gridctx.upkeep.scan import scan_heads
 
 _AT_ONCE = 16
 _PAGE = 1000

@@ -2,17 +2,17 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 
+from gridctx.admin import catalogue
+from gridctx.admin.exporting import every_key
 from gridctx.chain.head import Head
 from gridctx.chain.keys import absent, is_key_within
 from gridctx.chain.record import show_key
 from gridctx.chain.redaction import SHORTEST
 from gridctx.errors import CorruptError, InvalidError, OutcomeUnknownError, UnavailableError
-from gridctx.operations import catalogue
-from gridctx.operations.notices import announce
-from gridctx.transfer.exporting import every_key
+from gridctx.lifecycle.notices import announce
+from gridctx.lifecycle.roster import Roster, change_roster
+from gridctx.tiers.scan import scan_heads
 from gridctx.turns.replica import Replica
-from gridctx.upkeep.roster import Roster, change_roster
-from gridctx.upkeep.scan import scan_heads
 
 _AT_ONCE = 8  # each holds a whole history in memory
 

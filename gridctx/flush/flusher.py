@@ -14,13 +14,13 @@ from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
 from gridctx.chain.record import HEADER_SIZE
 from gridctx.errors import GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
-from gridctx.tiers.queues import Lines
-from gridctx.tiers.runtime import Tasks
+from gridctx.flush.flush import Flush, Flushed
+from gridctx.flush.reconcile import Kept
+from gridctx.runtime.clock import Tasks
+from gridctx.runtime.queues import Lines
+from gridctx.runtime.tracing import start_span
 from gridctx.tiers.shared import Tiers
-from gridctx.times import MICROSECONDS
-from gridctx.tracing import start_span
-from gridctx.upkeep.flush import Flush, Flushed
-from gridctx.upkeep.reconcile import Kept
+from gridctx.values.times import MICROSECONDS
 
 log = logging.getLogger("gridctx")
 

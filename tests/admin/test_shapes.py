@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from gridctx import InvalidError
-from gridctx.transfer.shapes import LEFTOVERS, normalise
+from gridctx.admin.import_forms import LEFTOVERS, normalise
 
 HI = {"role": "user", "Content": "hi", "!x": 1}
 THEN = datetime(2024, 2, 1, 9, 30, tzinfo=UTC)

@@ -13,15 +13,15 @@ from gridctx.chain.keyring import wrong_key
 from gridctx.chain.keys import describe
 from gridctx.chain.record import NO_KEY
 from gridctx.errors import CorruptError, GridctxError, InvalidError
+from gridctx.flush.flusher import Flusher
+from gridctx.lifecycle.remover import Remover
+from gridctx.lifecycle.rewrite import Rewrite
+from gridctx.lifecycle.roster import GUEST, Roster, change_roster
+from gridctx.runtime.clock import Tasks
 from gridctx.tiers.local import Local
-from gridctx.tiers.runtime import Tasks
+from gridctx.tiers.scan import scan_heads
 from gridctx.tiers.shared import Tiers, archived_head
-from gridctx.times import MICROSECONDS
-from gridctx.upkeep.flusher import Flusher
-from gridctx.upkeep.remover import Remover
-from gridctx.upkeep.rewrite import Rewrite
-from gridctx.upkeep.roster import GUEST, Roster, change_roster
-from gridctx.upkeep.scan import scan_heads
+from gridctx.values.times import MICROSECONDS
 
 log = logging.getLogger("gridctx")
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from gridctx import InvalidError, NotFoundError, Removal, UnavailableError, subscription
-from gridctx.operations import notices
+from gridctx.lifecycle import notices
 from tests.world import in_world
 
 

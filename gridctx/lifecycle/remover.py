@@ -13,12 +13,12 @@ from dataclasses import dataclass
 
 from gridctx.chain.head import Head
 from gridctx.errors import GridctxError
+from gridctx.flush.flusher import Flusher
 from gridctx.tiers.blocks import Blocks
 from gridctx.tiers.local import Local
 from gridctx.tiers.shared import Tiers, archived_head
 from gridctx.tiers.writer import Writer
-from gridctx.times import MICROSECONDS
-from gridctx.upkeep.flusher import Flusher
+from gridctx.values.times import MICROSECONDS
 
 
 @dataclass(slots=True)

@@ -12,12 +12,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal, Self
 
+from gridctx.admin.building import Chain
 from gridctx.backends.interfaces import Row
 from gridctx.chain.head import Head
 from gridctx.chain.keys import absent, describe
 from gridctx.chain.placeholders import is_placeholder, is_reservation, reservation
 from gridctx.errors import ConflictError, GridctxError, LockedError, OutcomeUnknownError, UnavailableError
-from gridctx.transfer.chains import Chain
 from gridctx.turns.replica import Replica
 from gridctx.values.codec import same
 

@@ -20,13 +20,13 @@ from gridctx.chain.head import Head
 from gridctx.chain.redaction import redact
 from gridctx.chain.retention import Keep, trim_due
 from gridctx.errors import CorruptError, GridctxError, UnavailableError
+from gridctx.flush.flusher import Flusher
 from gridctx.tiers.blocks import Blocks, MissingBlockError
 from gridctx.tiers.local import Local
 from gridctx.tiers.reader import Reader
 from gridctx.tiers.shared import Tiers, archived_head
 from gridctx.tiers.writer import Writer
-from gridctx.times import MICROSECONDS
-from gridctx.upkeep.flusher import Flusher
+from gridctx.values.times import MICROSECONDS
 
 Change = Callable[[Head, Chronicle], tuple[Head, Chronicle] | None]
 

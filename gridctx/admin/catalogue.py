@@ -17,8 +17,8 @@ from gridctx.errors import (
     UnavailableError,
 )
 from gridctx.history import Summary, summarise
+from gridctx.lifecycle.remover import Deletion
 from gridctx.turns.replica import Replica
-from gridctx.upkeep.remover import Deletion
 
 _PAGE = 100
 _AT_ONCE = 32

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import reduce
 from typing import Any
 
+from gridctx.admin import catalogue
 from gridctx.chain.head import Head
 from gridctx.chain.keys import (
     DOCUMENTS,
@@ -17,9 +18,8 @@ from gridctx.chain.keys import (
     split_key,
 )
 from gridctx.errors import CorruptError, InvalidError
-from gridctx.operations import catalogue
+from gridctx.tiers.scan import scan_heads
 from gridctx.turns.replica import Replica
-from gridctx.upkeep.scan import scan_heads
 
 _MOST_PASSES = 3
 _AT_ONCE = 1000

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from gridctx.admin.export_format import read_commits, read_document
 from gridctx.chain.block import Block, BlockRef
 from gridctx.chain.chronicle import Chronicle
 from gridctx.chain.commit import KEY_SIZE, Commit, Entry, keyed_id
@@ -10,14 +11,13 @@ from gridctx.chain.head import FOREVER, Head, Span
 from gridctx.chain.keys import check_name
 from gridctx.chain.state import State
 from gridctx.errors import InvalidError, TooLargeError
+from gridctx.runtime.clock import Runtime
 from gridctx.settings import Settings
-from gridctx.tiers.runtime import Runtime
-from gridctx.times import MICROSECONDS, to_microseconds
-from gridctx.transfer.records import read_commits, read_document
 from gridctx.values.codec import same
 from gridctx.values.copy import Copier
 from gridctx.values.diff import diff, guarded
 from gridctx.values.ops import APPEND, EMPTY, MESSAGES, Document, Op, apply, growth
+from gridctx.values.times import MICROSECONDS, to_microseconds
 
 _FURTHEST_AHEAD = 86400 * MICROSECONDS  # more than any time zone is
 _NO_BLOCK = BlockRef("", 0, 0)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gridctx.chain import record
-from gridctx.chain.shapes import is_number
+from gridctx.chain.bounds import is_number
 from gridctx.errors import CorruptError
 from gridctx.tiers.shared import Tiers
 from gridctx.values.codec import NewerFormatError, pack, unpack

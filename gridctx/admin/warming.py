@@ -5,13 +5,13 @@ import heapq
 import math
 from collections.abc import Iterable
 
+from gridctx.admin import catalogue
 from gridctx.backends.interfaces import BLOCK_TTL
 from gridctx.chain.head import Head
 from gridctx.errors import CorruptError
-from gridctx.operations import catalogue
 from gridctx.tiers.loader import Seen
-from gridctx.times import MICROSECONDS
 from gridctx.turns.replica import Replica
+from gridctx.values.times import MICROSECONDS
 
 _DAY = 86400 * MICROSECONDS
 _HALF_LIFE = 3 * _DAY

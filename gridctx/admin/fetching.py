@@ -13,16 +13,16 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from gridctx.blocking import settled
+from gridctx.admin.building import Chain, build_chain
+from gridctx.admin.import_forms import normalise, overrule
+from gridctx.admin.restoring import Reservation
 from gridctx.chain.head import Head
 from gridctx.chain.keys import describe, names_within, split_key, split_reserved
 from gridctx.errors import CorruptError, InvalidError, UnavailableError
-from gridctx.shielding import shielded
-from gridctx.times import MICROSECONDS
-from gridctx.transfer.chains import Chain, build_chain
-from gridctx.transfer.restoring import Reservation
-from gridctx.transfer.shapes import normalise, overrule
+from gridctx.runtime.blocking import settled
+from gridctx.runtime.shielding import shielded
 from gridctx.turns.replica import FetchError, Replica
+from gridctx.values.times import MICROSECONDS
 
 
 class OldStore:

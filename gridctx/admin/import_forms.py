@@ -9,7 +9,7 @@ from typing import Any
 from uuid import UUID
 
 from gridctx.errors import InvalidError
-from gridctx.times import read_time
+from gridctx.values.times import read_time
 
 LEFTOVERS = "gridctx.imported"
 """The key of `state` under which the fields that have no place are kept."""

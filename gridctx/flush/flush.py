@@ -17,13 +17,13 @@ from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
 from gridctx.chain.placeholders import is_placeholder
 from gridctx.errors import CorruptError
+from gridctx.flush.reconcile import Kept, Reconciled, Reconciler
+from gridctx.flush.sealer import Sealed, seal
 from gridctx.tiers.blocks import Blocks, MissingBlockError
 from gridctx.tiers.loader import Loader, Seen
 from gridctx.tiers.local import Local
 from gridctx.tiers.shared import Tiers, archived_head
 from gridctx.tiers.writer import Writer
-from gridctx.upkeep.reconcile import Kept, Reconciled, Reconciler
-from gridctx.upkeep.sealer import Sealed, seal
 
 log = logging.getLogger("gridctx")
 

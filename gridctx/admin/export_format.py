@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from gridctx.admin.import_forms import FORMAT
 from gridctx.chain.chronicle import Chronicle
 from gridctx.chain.commit import AWAITS_ARCHIVE, ID_SIZE, Commit
 from gridctx.chain.head import Head
 from gridctx.chain.keys import names_within, split_key
 from gridctx.errors import CorruptError, InvalidError
 from gridctx.history import OPERATIONS
-from gridctx.times import to_datetime, to_microseconds
-from gridctx.transfer.shapes import FORMAT
 from gridctx.values.diff import diff
 from gridctx.values.json import read_stored, write_stored
 from gridctx.values.ops import DELETE, EMPTY, SPLICE, Document, Op
+from gridctx.values.times import to_datetime, to_microseconds
 
 _OF_ITS_WRITER = ("lock", "draft")  # marks in a commit's meta that mean nothing once its turn has ended
 

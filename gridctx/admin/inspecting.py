@@ -13,9 +13,9 @@ from gridctx.errors import CorruptError
 from gridctx.history import Summary, summarise
 from gridctx.tiers.blocks import MissingBlockError
 from gridctx.tiers.shared import archived_head
-from gridctx.times import to_datetime
 from gridctx.turns.replica import Replica
 from gridctx.values.codec import pack
+from gridctx.values.times import to_datetime
 
 Status = Literal["active", "archived", "expired", "deleted", "unknown"]
 

@@ -1,0 +1,1 @@
+"""What ends or rewrites a context: expiry, deletion, redaction and trimming, and the janitor that runs them."""

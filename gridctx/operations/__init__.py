@@ -1,1 +1,0 @@
-"""What an operator asks of a store: diagnosis, erasure, rewriting and warming."""

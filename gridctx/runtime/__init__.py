@@ -1,0 +1,1 @@
+"""What a replica runs on: clocks, tasks, queues, the loop thread, signals, metrics and tracing."""

@@ -1,1 +1,0 @@
-"""What happens behind a request: flushing, rescuing, sealing, evicting and deleting."""
