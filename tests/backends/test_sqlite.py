@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gridctx.backends.interfaces import BlockId
+from gridctx.backends.interfaces import ENDING_SIZE, Append, BlockId, Shortening
 from gridctx.backends.sqlite import SqliteArchive, SqliteGrid
 from gridctx.backends.sqlite.file import connect
 from gridctx.errors import CorruptError, InvalidError, UnavailableError
@@ -128,6 +128,28 @@ async def test_the_files_are_the_owners_alone(path):
 async def test_the_archive_syncs_every_commit(archive):
     synchronous = await archive._worker.read(lambda db: db.execute("PRAGMA synchronous").fetchall())
     assert synchronous == [(2,)]  # FULL
+
+
+async def test_a_batch_of_appends_or_of_shortenings_is_one_transaction(outsider, path):
+    outsider.executescript("PRAGMA encoding = 'UTF-16'; CREATE TABLE other (a)")  # where SQL cannot join bytes
+    statements = []
+    async with opened(SqliteArchive(path)) as archive:
+        rows = [row("a"), row("b")]
+        await archive.write_heads(rows)
+        await archive._worker.read(lambda db: db.set_trace_callback(statements.append))
+        ending = BINARY[-ENDING_SIZE:]
+        assert await archive.append_to_heads([Append(key, ending, b"\0", 5, 6) for key in "abc"]) == [True, True, False]
+        assert await archive.shorten_heads([Shortening(each, ending) for each in rows]) == [True, True]
+        assert statements.count("COMMIT") == 2
+        assert await archive.read_heads(["b"]) == {"b": row("b", 3, data=ending + b"\0", updated_at=5, due_at=6)}
+
+
+async def test_expired_copies_are_removed_by_later_writes(grid, outsider):
+    await store(grid, "idle", b"old")
+    await store(grid, "busy", b"old")
+    assert await grid.replace_expiring("idle", b"old", b"new", 0, {})
+    assert await grid.replace_expiring("busy", b"old", b"new", 60, {})
+    assert outsider.execute("SELECT key, value FROM gridctx_grid").fetchall() == [("busy", b"new")]
 
 
 async def test_what_was_removed_is_not_left_in_the_file(path):

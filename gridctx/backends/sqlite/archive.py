@@ -1,15 +1,16 @@
 """Heads and blocks in a SQLite file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, TypeVar
 
 from gridctx.backends.checks import as_bytes, as_row
-from gridctx.backends.interfaces import Archive, BlockId, Row
+from gridctx.backends.interfaces import Append, Archive, BlockId, Row, Shortening
 from gridctx.backends.sqlite.file import transaction
 from gridctx.backends.sqlite.worker import Worker
 
+T = TypeVar("T")
 Arguments = Sequence[object]
 
 _COLUMNS = ", ".join(Row._fields)
@@ -38,6 +39,12 @@ class SqliteArchive(Archive):
 
     async def write_heads(self, rows: Sequence[Row]) -> list[bool]:
         return await self._change(_WRITE_HEAD, list(rows))
+
+    async def append_to_heads(self, appends: Sequence[Append]) -> list[bool]:
+        return await self._write_each(_append, appends)
+
+    async def shorten_heads(self, shortenings: Sequence[Shortening]) -> list[bool]:
+        return await self._write_each(_shorten, shortenings)
 
     async def remove_head(self, key: str, revision: int) -> None:
         await self._change("DELETE FROM gridctx_heads WHERE key = ? AND revision = ?", [(key, revision)])
@@ -90,9 +97,43 @@ class SqliteArchive(Archive):
 
     async def _change(self, statement: str, batch: list[Arguments]) -> list[bool]:
         """Run a statement once for each item of the batch, and say which changed a row."""
+        return await self._write_each(lambda db, item: db.execute(statement, item).rowcount > 0, batch)
 
-        def change(db: Connection) -> list[bool]:
+    async def _write_each(self, write: Callable[[Connection, T], bool], batch: Sequence[T]) -> list[bool]:
+        def write_all(db: Connection) -> list[bool]:
             with transaction(db):
-                return [db.execute(statement, item).rowcount > 0 for item in batch]
+                return [write(db, item) for item in batch]
 
-        return await self._worker.write(change) if batch else []
+        return await self._worker.write(write_all) if batch else []
+
+
+# These join bytes in Python. SQL's `||` joins text, and in a UTF-16 file it drops an odd last byte.
+
+
+def _append(db: Connection, append: Append) -> bool:
+    data = _data_of(db, append.key)
+    if data is None or not data.endswith(append.ending):
+        return False
+    db.execute(
+        "UPDATE gridctx_heads SET revision = revision + 1, data = ?, updated_at = ?, due_at = ? WHERE key = ?",
+        (data + append.data, append.updated_at, append.due_at, append.key),
+    )
+    return True
+
+
+def _shorten(db: Connection, shortening: Shortening) -> bool:
+    old = shortening.row
+    data = _data_of(db, old.key)
+    if data is None or not data.startswith(old.data):
+        return False
+    db.execute(
+        "UPDATE gridctx_heads SET revision = revision + 1, data = ? WHERE key = ?",
+        (shortening.data + data[len(old.data) :], old.key),
+    )
+    return True
+
+
+def _data_of(db: Connection, key: str) -> bytes | None:
+    """A foreign value matches nothing, so that it does not fail the rest of its batch. Reads report it."""
+    found = db.execute("SELECT data FROM gridctx_heads WHERE key = ? AND typeof(data) = 'blob'", (key,)).fetchall()
+    return found[0][0] if found else None

@@ -1,7 +1,7 @@
 """Active heads in a SQLite file."""
 
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from sqlite3 import Connection
@@ -13,8 +13,10 @@ from gridctx.backends.sqlite.worker import Worker
 
 _UNEXPIRED = "(expires_at IS NULL OR expires_at > ?)"
 _GET = f"SELECT value FROM gridctx_grid WHERE key = ? AND {_UNEXPIRED}"
-_REPLACE = f"UPDATE gridctx_grid SET value = ?, expires_at = NULL WHERE key = ? AND value = ? AND {_UNEXPIRED}"
+_REPLACE = f"UPDATE gridctx_grid SET value = ?, expires_at = ? WHERE key = ? AND value = ? AND {_UNEXPIRED}"
 _REMOVE = f"DELETE FROM gridctx_grid WHERE key = ? AND value = ? AND {_UNEXPIRED}"
+# Run by each write that makes a row expire, so that such rows cannot pile up.
+_REMOVE_EXPIRED = "DELETE FROM gridctx_grid WHERE expires_at <= ?"
 _PAGE = "SELECT key FROM gridctx_grid WHERE key >= ? AND typeof(key) = 'text' ORDER BY key LIMIT 1000"
 
 
@@ -38,8 +40,7 @@ class SqliteGrid(Grid):
         def put(db: Connection) -> bytes | None:
             with transaction(db):
                 now = time.time()
-                # Only this call adds rows that expire, so it also clears them away.
-                db.execute("DELETE FROM gridctx_grid WHERE expires_at <= ?", (now,))
+                db.execute(_REMOVE_EXPIRED, (now,))
                 present = self._get(db, key, now)
                 if present is None:
                     db.execute("INSERT INTO gridctx_grid VALUES (?, ?, ?)", (key, now + ttl, value))
@@ -48,7 +49,20 @@ class SqliteGrid(Grid):
         return await self._worker.write(put)
 
     async def replace_if_same(self, key: str, old: bytes, new: bytes) -> bool:
-        return await self._worker.write(lambda db: db.execute(_REPLACE, (new, key, old, time.time())).rowcount > 0)
+        def replace(db: Connection) -> bool:
+            with transaction(db):
+                return db.execute(_REPLACE, (new, None, key, old, time.time())).rowcount > 0
+
+        return await self._worker.write(replace)
+
+    async def replace_expiring(self, key: str, old: bytes, new: bytes, ttl: float, blocks: Mapping[str, bytes]) -> bool:
+        def replace(db: Connection) -> bool:
+            with transaction(db):
+                now = time.time()
+                db.execute(_REMOVE_EXPIRED, (now,))
+                return db.execute(_REPLACE, (new, now + ttl, key, old, now)).rowcount > 0
+
+        return await self._worker.write(replace)
 
     async def remove_if_same(self, key: str, old: bytes) -> bool:
         return await self._worker.write(lambda db: db.execute(_REMOVE, (key, old, time.time())).rowcount > 0)
