@@ -10,9 +10,43 @@ import pytest
 
 from gridctx.backends.interfaces import ENDING_SIZE, Append, BlockId, Shortening
 from gridctx.backends.sqlite import SqliteArchive, SqliteGrid
-from gridctx.backends.sqlite.file import connect
+from gridctx.backends.sqlite.file import LOG_LIMIT, connect, log_of, transaction
+from gridctx.backends.sqlite.full_disk import reading_without_room
+from gridctx.backends.sqlite.survey import survey
+from gridctx.backends.sqlite.worker import Worker
 from gridctx.errors import CorruptError, InvalidError, UnavailableError
 from tests.backends.helpers import BINARY, opened, opened_at_once, row, scanned, store
+
+ROOT = Path(__file__).parents[2]
+ON_A_FULL_DISK = """
+import asyncio, pathlib, resource, sys
+from gridctx.backends.sqlite import SqliteArchive
+from gridctx.backends.sqlite.survey import survey
+from gridctx.errors import UnavailableError
+from tests.backends.helpers import opened_at_once, row
+
+async def main(path, room):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    first, second = SqliteArchive(path), SqliteArchive(path)
+    try:
+        async with opened_at_once(first, second):
+            print((await survey(first.address, 60)).is_set_up)
+            for heads in await asyncio.gather(first.read_heads(["count"]), second.read_heads(["count"])):
+                print(heads["count"].revision)
+            try:
+                await first.write_heads([row("new")])
+            except UnavailableError as error:
+                print(error)
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+            if (log := pathlib.Path(f"{path}-wal")).is_symlink():
+                log.unlink()
+            print(await first.write_heads([row("new")]), list(await second.read_heads(["new"])))
+    except UnavailableError as error:
+        print(error)
+
+asyncio.run(main(pathlib.Path(sys.argv[1]), int(sys.argv[2])))
+"""
 
 
 @pytest.fixture
@@ -34,7 +68,7 @@ async def archive(path):
 
 @pytest.fixture
 def outsider(path):
-    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+    with closing(sqlite3.connect(path, isolation_level=None, timeout=0, check_same_thread=False)) as connection:
         yield connection
 
 
@@ -45,8 +79,7 @@ def start_writers(path):
     def start(number, times):
         command = [sys.executable, "-m", "tests.backends.sqlite_writer", f"sqlite:///{path}", str(times)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-        root = Path(__file__).parents[2]
-        writers = [stack.enter_context(subprocess.Popen(command, cwd=root, **pipes)) for _ in range(number)]
+        writers = [stack.enter_context(subprocess.Popen(command, cwd=ROOT, **pipes)) for _ in range(number)]
         for writer in writers:
             stack.callback(writer.kill)
         assert [writer.stdout.readline() for writer in writers] == ["ready\n"] * number
@@ -84,6 +117,47 @@ async def test_killed_writers_lose_nothing_that_was_acknowledged(path, start_wri
         assert (await archive.read_heads(["count"]))["count"].revision >= in_archive[-1]
     with closing(sqlite3.connect(path)) as connection:
         assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+@pytest.mark.parametrize("empties_log", [False, True])
+async def test_no_checkpoint_can_copy_a_log_that_restarts_under_it(path, outsider, empties_log):
+    """SQLite's WAL-reset bug needs both. So as each checkpoint starts, another connection tries for both."""
+    outcomes = []
+
+    def interfere(statement):
+        if "wal_checkpoint" in statement:
+            _, pages_before, _ = outsider.execute("PRAGMA wal_checkpoint").fetchone()
+            outsider.execute("INSERT INTO gridctx_blocks VALUES ('other', hex(randomblob(8)), x'')")
+            _, pages, copied = outsider.execute("PRAGMA wal_checkpoint").fetchone()
+            outcomes.append({"restarted": pages <= pages_before, "copied": copied > 0})
+
+    def fill_the_log(db):
+        db.set_trace_callback(interfere)
+        with transaction(db):
+            db.execute("INSERT INTO gridctx_blocks VALUES ('k', 'b', zeroblob(?))", [2 * LOG_LIMIT])
+        return path.stat().st_size
+
+    outsider.execute("PRAGMA wal_autocheckpoint = 0")
+    async with opened(Worker(path, synced=False)) as worker:
+        size_after_commit = await worker.write(fill_the_log, empties_log=empties_log)
+    assert size_after_commit < LOG_LIMIT  # the commit made no checkpoint of its own
+    assert len(outcomes) == (2 if empties_log else 1)
+    assert {"restarted": True, "copied": True} not in outcomes
+
+
+async def test_the_log_is_kept_short_also_behind_a_link(path):
+    link = path.with_name("link ?#%.db")
+    link.symlink_to(path)
+    async with opened(SqliteArchive(link)) as archive:
+        for number in range(12):
+            await archive.write_blocks({BlockId("k", str(number)): bytes(LOG_LIMIT // 4)})
+        assert log_of(path).stat().st_size < 1.5 * LOG_LIMIT
+
+
+async def test_a_survey_gives_up_on_a_locked_file(path, outsider):
+    outsider.execute("BEGIN EXCLUSIVE")
+    with pytest.raises(UnavailableError, match="locked"):
+        await survey(f"sqlite:///{path}", 0.05)
 
 
 async def test_a_locked_file_holds_up_only_writes_and_they_can_be_cancelled(path, grid, archive, outsider):
@@ -221,3 +295,44 @@ async def test_a_full_disk_fails_the_whole_batch_and_the_next_one_works(archive)
     with pytest.raises(UnavailableError, match="full"):
         await archive.write_heads([row("small"), row("large", data=bytes(1 << 20))])
     assert await archive.write_heads([row("small")]) == [True]
+
+
+def on_a_full_disk(path, room):
+    """The lines printed by a new process whose files cannot grow past `room` bytes."""
+    command = [sys.executable, "-c", ON_A_FULL_DISK, str(path), str(room)]
+    return subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+
+
+@pytest.mark.parametrize(("log", "room"), [("absent", 0), ("left", 0), ("left", 8192), ("impossible", 0)])
+def test_a_new_process_reads_on_a_full_disk_and_writes_once_there_is_room(path, start_writers, log, room):
+    [writer] = start_writers(1, times=10**9)
+    lines = [writer.stdout.readline() for _ in range(5)]
+    writer.kill()
+    writer.wait()
+    if log != "left":
+        with closing(connect(path, synced=False)):
+            pass
+    assert log_of(path).exists() == (log == "left")
+    if log == "impossible":  # as where not even an empty file can be made: SQLite follows no link to its log
+        log_of(path).symlink_to("absent/log")
+
+    is_set_up, first, second, refusal, afterwards = on_a_full_disk(path, room)
+    assert is_set_up == "True"
+    assert int(first) == int(second) >= counts([*lines, *writer.stdout])[1][-1]
+    assert "the disk is full" in refusal
+    assert afterwards == "[True] ['new']"
+
+
+def test_a_new_file_on_a_full_disk_says_so(path):
+    [refusal] = on_a_full_disk(path, 0)
+    assert "the disk is full" in refusal
+
+
+def test_a_read_with_no_log_at_all_locks_others_out(path, outsider):
+    connect(path, synced=False).close()
+    log_of(path).symlink_to("absent/log")
+    with reading_without_room(path) as connection:
+        log_of(path).unlink()  # as if there were room again
+        with pytest.raises(sqlite3.OperationalError, match="locked"):
+            outsider.execute("DELETE FROM gridctx_schema")
+        assert connection.execute("SELECT version FROM gridctx_schema").fetchall() == [(1,)]

@@ -7,10 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 from gridctx.errors import CorruptError, InvalidError
 
 VERSION = 1
+LOG_LIMIT = 4 << 20
+"""The size of log at which a checkpoint is due: about SQLite's own 1,000 pages."""
 
 # Large values come last in a row, where reading the other columns does not have to step over them.
 SCHEMA = (
@@ -45,24 +48,61 @@ _creating = threading.Lock()
 
 
 def connect(path: Path, *, synced: bool, schema: Schema = STORE) -> sqlite3.Connection:
-    """Return a connection that never waits for a lock. If `synced`, its commits survive a loss of power."""
+    """Create what is missing, and return a connection. If `synced`, its commits survive a loss of power."""
     _create(path)
-    connection = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
+    connection = open_existing(path)
     try:
-        connection.text_factory = bytes.decode  # the default's error quotes the text that it cannot decode
-        is_set_up = _is_set_up(connection, path, schema)  # first, so that a file which is refused stays as it is
+        was_set_up = is_set_up(connection, path, schema)  # first, so that a file which is refused stays as it is
         if connection.execute("PRAGMA journal_mode = WAL").fetchone() != ("wal",):
             raise InvalidError(f"The file system of {path} cannot hold SQLite's write-ahead log")
         connection.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
-        connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain sync stops at the drive's cache
+        connection.execute("PRAGMA wal_autocheckpoint = 0")  # these can lose commits: see `checkpoints`
         connection.execute("PRAGMA secure_delete = ON")
-        connection.execute(f"PRAGMA journal_size_limit = {8 << 20}")
-        if not is_set_up:
+        connection.execute(f"PRAGMA journal_size_limit = {LOG_LIMIT}")
+        if not was_set_up:
             _set_up(connection, path, schema)
     except BaseException:
         connection.close()
         raise
     return connection
+
+
+def open_as_found(path: Path) -> sqlite3.Connection:
+    """Return a connection for reads, which creates and sets up nothing."""
+    connection = open_existing(path)
+    try:
+        start_reading(connection)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def open_existing(path: Path, options: str = "mode=rw") -> sqlite3.Connection:
+    """Return a connection that has read nothing yet, and that never waits for a lock.
+
+    Readers too get `mode=rw`, since `mode=ro` cannot clear the log away as it closes.
+    """
+    # With its slashes quoted too, no path is taken for the name of a host.
+    address = f"file:{quote(os.fsencode(path), safe='')}?{options}"
+    connection = sqlite3.connect(address, uri=True, timeout=0, isolation_level=None, check_same_thread=False)
+    connection.text_factory = bytes.decode  # the default's error quotes the text that it cannot decode
+    connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain sync stops at the drive's cache
+    return connection
+
+
+def start_reading(connection: sqlite3.Connection) -> None:
+    """SQLite opens the log at a connection's first read, and takes its lock at a transaction's first."""
+    connection.execute("PRAGMA schema_version").fetchall()
+
+
+def log_of(path: Path) -> Path:
+    """`path` is no link: SQLite keeps the log beside the file that one leads to."""
+    return Path(f"{path}-wal")
+
+
+def primary_code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 @contextmanager
@@ -90,7 +130,7 @@ def _create(path: Path) -> None:
         raise InvalidError(f"This user may not read and write {path}")
 
 
-def _is_set_up(connection: sqlite3.Connection, path: Path, schema: Schema) -> bool:
+def is_set_up(connection: sqlite3.Connection, path: Path, schema: Schema) -> bool:
     if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [schema.table]).fetchall():
         return False
     [(version,)] = connection.execute(f"SELECT max(version) FROM {schema.table}").fetchall()
@@ -103,6 +143,6 @@ def _is_set_up(connection: sqlite3.Connection, path: Path, schema: Schema) -> bo
 
 def _set_up(connection: sqlite3.Connection, path: Path, schema: Schema) -> None:
     with transaction(connection):
-        if not _is_set_up(connection, path, schema):  # another process can have come first
+        if not is_set_up(connection, path, schema):  # another process can have come first
             for statement in schema.statements:
                 connection.execute(statement)

@@ -10,9 +10,6 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class LazyConnection:
@@ -21,10 +18,10 @@ class LazyConnection:
         self._connect = connect
         self._connection: sqlite3.Connection | None = None
 
-    def run(self, job: Callable[[sqlite3.Connection], T]) -> T:
-        with self.in_use:
-            self._connection = self._connection or self._connect()
-            return job(self._connection)
+    def get(self) -> sqlite3.Connection:
+        """Hold `in_use` from before this call until the work is done, also that of any short-lived connection."""
+        self._connection = self._connection or self._connect()
+        return self._connection
 
     def close(self) -> None:
         connection, self._connection = self._connection, None

@@ -5,12 +5,12 @@ import os
 import re
 import sqlite3
 from collections.abc import AsyncGenerator
-from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gridctx.backends.sqlite.file import SCHEMA
-from gridctx.errors import UnavailableError
+from gridctx.backends.sqlite.worker import Worker
+from gridctx.errors import CorruptError, UnavailableError
 
 _PAGE = "SELECT DISTINCT key FROM gridctx_blocks WHERE key > ? AND typeof(key) = 'text' ORDER BY key LIMIT 1000"
 
@@ -48,13 +48,17 @@ def _path(address: str) -> Path:
 
 
 async def _read(address: str, timeout: float, query: str, *arguments: object) -> list[Any]:
-    def read() -> list[Any]:
-        # Not `mode=ro`, which cannot clear the log away as it closes.
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", timeout=timeout, uri=True)) as database:
-            return database.execute(query, arguments).fetchall()
-
     path = _path(address)
+    if not await asyncio.to_thread(os.path.exists, path):
+        raise UnavailableError(f"Cannot read {path}: it does not exist")
+    worker = Worker(path, synced=True, schema=None)
     try:
-        return await asyncio.to_thread(read)
-    except sqlite3.Error as error:
-        raise UnavailableError(f"Cannot read {path}: {error if path.exists() else 'it does not exist'}") from None
+        async with asyncio.timeout(timeout):
+            await worker.open()
+            return await worker.read(lambda db: db.execute(query, arguments).fetchall())
+    except TimeoutError:
+        raise UnavailableError(f"Cannot read {path}: it is locked, or did not answer in {timeout:g} s") from None
+    except CorruptError as error:
+        raise UnavailableError(str(error)) from None
+    finally:
+        await worker.close()

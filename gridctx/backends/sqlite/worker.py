@@ -5,22 +5,28 @@ sends it again. So the wait can be cancelled, and reads go past a write that is 
 """
 
 import asyncio
+import os
 import queue
 import random
 import sqlite3
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gridctx.backends.sqlite.file import STORE, Schema, connect
-from gridctx.backends.sqlite.forks import closed_for_forks
+from gridctx.backends.sqlite.checkpoints import checkpoint_if_due, empty_log
+from gridctx.backends.sqlite.file import STORE, Schema, connect, is_set_up, open_as_found, primary_code
+from gridctx.backends.sqlite.forks import LazyConnection, closed_for_forks
+from gridctx.backends.sqlite.full_disk import is_for_lack_of_room, reading_without_room
 from gridctx.errors import CorruptError, GridctxError, OutcomeUnknownError, UnavailableError
 
 T = TypeVar("T")
 Job = Callable[[sqlite3.Connection], T]
-_Queue = queue.SimpleQueue[tuple[Job[Any] | None, Future[Any]]]
+_Attempt = Callable[[LazyConnection], T]
+_Queue = queue.SimpleQueue[tuple[_Attempt[Any] | None, Future[Any]]]
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.02
 
@@ -30,11 +36,15 @@ class _BusyError(Exception):
 
 
 class Worker:
-    """Runs jobs in order. A job is one statement or one transaction, and can be run again."""
+    """Runs jobs in order. A job is one statement or one transaction, and can be run again.
 
-    def __init__(self, path: Path, *, synced: bool, schema: Schema = STORE) -> None:
+    With no `schema` it is for reads only, and takes the file as it finds it.
+    """
+
+    def __init__(self, path: Path, *, synced: bool, schema: Schema | None = STORE) -> None:
         self.address = f"sqlite:///{path}"
         self._path = path
+        self._real_path = path  # its links are followed at each connect
         self._synced, self._schema = synced, schema
         self._jobs: _Queue | None = None
         self._thread: threading.Thread
@@ -58,38 +68,74 @@ class Worker:
             thread.join()  # it has nothing left to do but return
 
     async def read(self, job: Job[T]) -> T:
-        return await self._persist(job, self._waiting_reads, UnavailableError)
+        return await self._persist(partial(self._read, job), self._waiting_reads)
 
-    async def write(self, job: Job[T]) -> T:
-        return await self._persist(job, self._waiting_writes, OutcomeUnknownError)
+    async def write(self, job: Job[T], *, empties_log: bool = False) -> T:
+        return await self._persist(partial(self._write, job, empties_log), self._waiting_writes)
 
-    async def _persist(self, job: Job[T], waiting: asyncio.Lock, failure: type[GridctxError]) -> T:
+    async def _persist(self, attempt: _Attempt[T], waiting: asyncio.Lock) -> T:
         try:
-            return await self._try(job, failure)
+            return await self._try(attempt)
         except _BusyError:
             pause = _FIRST_PAUSE
         async with waiting:  # one task polls, and the others queue behind it
             while True:
                 try:
-                    return await self._try(job, failure)
+                    return await self._try(attempt)
                 except _BusyError:
                     await asyncio.sleep(random.uniform(0, pause))  # noqa: S311  # jitter
                     pause = min(2 * pause, _LONGEST_PAUSE)
 
-    async def _try(self, job: Job[T], failure: type[GridctxError]) -> T:
+    async def _try(self, attempt: _Attempt[T]) -> T:
         if self._jobs is None:
             raise UnavailableError(f"{self.address} is not open")
         result: Future[T] = Future()
-        self._jobs.put((job, result))
+        self._jobs.put((attempt, result))
+        return await asyncio.wrap_future(result)
+
+    # The rest runs on the thread.
+
+    def _connect(self) -> sqlite3.Connection:
+        self._real_path = Path(os.path.realpath(self._path))
+        if self._schema is None:
+            return open_as_found(self._path)
+        return connect(self._path, synced=self._synced, schema=self._schema)
+
+    def _read(self, job: Job[T], lazy: LazyConnection) -> T:
+        with self._failing_as(UnavailableError):
+            try:
+                connection = lazy.get()
+            except sqlite3.Error as error:
+                if not is_for_lack_of_room(error, self._real_path):
+                    raise
+                with reading_without_room(self._real_path) as connection:
+                    if self._schema and not is_set_up(connection, self._path, self._schema):
+                        raise
+                    return job(connection)
+            return job(connection)
+
+    def _write(self, job: Job[T], empties_log: bool, lazy: LazyConnection) -> T:
+        with self._failing_as(UnavailableError):
+            connection = lazy.get()
+        with self._failing_as(OutcomeUnknownError):
+            result = job(connection)
+        if empties_log:
+            empty_log(connection, self._real_path)
+        else:
+            checkpoint_if_due(connection, self._real_path)
+        return result
+
+    @contextmanager
+    def _failing_as(self, failure: type[GridctxError]) -> Iterator[None]:
         try:
-            return await asyncio.wrap_future(result)
+            yield
         except sqlite3.Error as error:
             raise self._translate(error, failure) from None
         except UnicodeDecodeError:
             raise CorruptError(f"{self.address} holds text that is not UTF-8") from None
 
     def _translate(self, error: sqlite3.Error, failure: type[GridctxError]) -> Exception:
-        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+        match primary_code(error):
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_PROTOCOL:
                 return _BusyError()
             case sqlite3.SQLITE_NOTADB:
@@ -98,10 +144,12 @@ class Worker:
                 return CorruptError(f"{self._path} is damaged: {error}")
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN:
                 failure = UnavailableError
+        if is_for_lack_of_room(error, self._real_path):
+            return failure(f"Cannot write to {self._path}: the disk is full, or a quota is used up")
         return failure(f"{self.address} failed: {error}")
 
     def _serve(self, jobs: _Queue) -> None:
-        with closed_for_forks(lambda: connect(self._path, synced=self._synced, schema=self._schema)) as connection:
+        with closed_for_forks(self._connect) as lazy:
             while True:
                 job, result = jobs.get()
                 is_wanted = result.set_running_or_notify_cancel()
@@ -109,9 +157,14 @@ class Worker:
                     break
                 if is_wanted:
                     try:
-                        result.set_result(connection.run(job))
+                        result.set_result(_run(job, lazy))
                     except Exception as error:
                         result.set_exception(error)
                 del job, result  # or an idle thread would keep the last values in memory
         if is_wanted:
             result.set_result(None)
+
+
+def _run(attempt: _Attempt[T], lazy: LazyConnection) -> T:
+    with lazy.in_use:
+        return attempt(lazy)

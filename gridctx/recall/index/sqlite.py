@@ -5,7 +5,6 @@ import re
 import secrets
 import sqlite3
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -80,13 +79,9 @@ class Sqlite(Database):
     async def write(self, scope: Scope, work: Work[T], *, removes: bool = False) -> T:
         def job(connection: sqlite3.Connection) -> T:
             with transaction(connection):
-                result = run_blocking(work(_Session(connection, scope, self._copies)))
-            if removes:
-                with suppress(sqlite3.Error):  # while others read, the log stays until a later checkpoint
-                    connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-            return result
+                return run_blocking(work(_Session(connection, scope, self._copies)))
 
-        return await self._writer.write(job)
+        return await self._writer.write(job, empties_log=removes)
 
     async def tidy(self) -> None:
         await self._reader.read(lambda _: self._copies.expire())
