@@ -22,12 +22,13 @@ from bench.speed.loops import LOOPS
 from bench.speed.plan import Plan
 from bench.speed.report import Report, Table, target_table
 from bench.speed.rig import rig_on
-from bench.speed.sections import cold, delay, growth, hot, imports, latency, middleware, paced, pairs, throughput
-from bench.speed.targets import GOALS
+from bench.speed.sections import cold, delay, growth, hot, imports, latency, middleware, paced, pairs, size, throughput
+from bench.speed.targets import USUAL_WORKLOADS
 from gridctx.cli.local import CommandError
 
 SECTIONS: dict[str, Callable[[Arena], Report]] = {
     "throughput": throughput.run,
+    "size": size.run,
     "latency": latency.run,
     "pairs": pairs.run,
     "paced": paced.run,
@@ -101,7 +102,7 @@ def _conditions(arena: Arena) -> dict[str, object]:
 
 def _plan(options: argparse.Namespace) -> Plan:
     return Plan(
-        workloads=chosen_workloads(options, GOALS),
+        workloads=chosen_workloads(options, USUAL_WORKLOADS),
         names_workloads=bool(options.workload),
         contestants=options.contestant or [],
         repeats=options.repeats,
@@ -134,7 +135,12 @@ def _parser() -> Parser:
     parser.count("--limit", None, "only the first N conversations of each workload")
     parser.count("--repeats", 5, "rounds")
     parser.count("--slow-repeats", None, f"rounds of the runs that take long (default: up to {_SLOW_REPEATS})")
-    add("--seconds", type=positive, default=1.25, help="how long a run begins new conversations (default: 1.25)")
+    add(
+        "--seconds",
+        type=positive,
+        default=1.25,
+        help="how long a run begins new conversations, and a paced context rests (default: 1.25)",
+    )
     parser.count("--users", 32, "conversations at a time; at most 4 if they are long")
     parser.count("--warm-up", 60_000, "calls that warm the JVMs; 0 warms no contestant either", lowest=0)
     parser.count("--paced-rate", 200, "turns a second in the steady paced run")

@@ -38,6 +38,7 @@ class DelayingProxy(Server):
 
         return setup._replace(
             grid=through(setup.grid),
+            second_grid=through(setup.second_grid),
             archive=through(setup.archive),
             members=[through(member) for member in setup.members],
             redis=through(setup.redis),

@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import cycle
 from random import Random
 
-from bench.speed.application import running, together
+from bench.speed.application import running
 from bench.speed.contestants import Contestant
-from bench.speed.contestants.store import Gridctx
-from bench.speed.errors import RunError
 from bench.speed.meter import Sample, measure
 from bench.speed.setup import Setup
 from bench.workload import Conversation, Workload
@@ -31,25 +29,15 @@ async def replay(
         return await measure(contestant, setup, application, lambda: application.replay(supply(), users))
 
 
-async def store_and_evict(
-    contestant: Contestant, setup: Setup, conversations: Sequence[Conversation], users: int
-) -> list[str]:
-    """Replay each conversation once, evict it if the contestant is gridctx, and return the ids in that order."""
+async def store(contestant: Contestant, setup: Setup, conversations: Sequence[Conversation], users: int) -> list[str]:
+    """Replay each conversation once, and return the ids in that order.
+
+    Nothing is evicted, so gridctx's archive is as it stays when heads expire by themselves.
+    """
     async with running(contestant, setup) as application:
         await application.replay(conversations, users)
         await application.flush()
-        ids = [play.id for play in application.plays]
-        await application.verify()  # now, because reading would undo an eviction
-        waiting = iter(ids)
-
-        async def evict(replica: Gridctx) -> None:
-            for id in waiting:
-                if not await replica.store.evict(id):
-                    raise RunError(f"{id} could not be evicted")
-
-        if isinstance(replica := application.replicas[0], Gridctx):
-            await together(evict(replica) for _ in range(users))
-        return ids
+        return [play.id for play in application.plays]
 
 
 def shuffled(workload: Workload) -> list[Conversation]:

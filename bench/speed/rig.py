@@ -25,6 +25,7 @@ class Rig:
         self.directory = directory
         self.cluster = cluster
         self.site = site
+        self.second_site = stack.enter_context(Cluster(cluster).site())
         self.redis = Redis(directory / "redis")
         self.safe_redis = ReplicatedRedis(directory)
         self.postgres = Postgres(directory / "postgres")
@@ -49,6 +50,7 @@ class Rig:
             json_library=json_library,
             loop=loop,
             sqlite=str(self.sqlite),
+            second_grid=self.second_site.grid,
         )
 
     @property
@@ -80,9 +82,14 @@ class Rig:
         self._started.add(service)
 
     def clear(self, contestant: Contestant) -> None:
-        """Remove what it stored, and have the servers do now what they would otherwise do during the next run."""
+        """Remove what it stored, and have the servers do now what they would otherwise do during the next run.
+
+        A grid and its archive go together, since a grid that names an earlier store would be refused.
+        """
         for service in contestant.services:
             match service:
+                case "hazelcast" if "postgres" in contestant.services:
+                    self.second_site.destroy_maps()
                 case "hazelcast":
                     self.site.destroy_maps()
                 case "mongodb":

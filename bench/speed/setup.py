@@ -30,3 +30,5 @@ class Setup(NamedTuple):
     detour: Detour | None = None
     sqlite: str = ""
     """The path of a file."""
+    second_grid: str = ""
+    """The members of `grid` under another store's name, for the pair whose archive is Postgres."""

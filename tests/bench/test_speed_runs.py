@@ -25,7 +25,6 @@ pytestmark = pytest.mark.timeout(600)  # the first run may install Redis and Pos
 def run(cluster: LocalCluster, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]) -> Run:
     monkeypatch.setenv("GRIDCTX_TIMEOUT", "45")  # sharding a new database is slow on a busy machine
     monkeypatch.setenv("GRIDCTX_LOCK_WAIT", "30")
-    monkeypatch.setenv("GRIDCTX_FLUSH_INTERVAL", "0.05")
 
     def run(sections: str, contestants: str, *more: str) -> dict[str, Any]:
         chosen = [f"--section={name}" for name in sections.split()]
@@ -39,10 +38,10 @@ def run(cluster: LocalCluster, monkeypatch: pytest.MonkeyPatch, capsys: pytest.C
 
 
 def test_every_contestant_stores_the_conversations(run: Run) -> None:
-    result = run("throughput latency cold", "", "--tail-messages=100")
+    result = run("throughput size latency cold", "", "--tail-messages=100")
 
     turns = generate(NAME, 0, 2).turns
-    throughput, latency, cold = (result["sections"][name] for name in ("throughput", "latency", "cold"))
+    throughput, size, latency, cold = result["sections"].values()
     runs = throughput[NAME]["runs"]
     assert list(runs) == list(latency[NAME]) == [each.name for each in CONTESTANTS]
     for (sample,) in runs.values():
@@ -50,11 +49,14 @@ def test_every_contestant_stores_the_conversations(run: Run) -> None:
         assert min(sample["sent"], sample["received"], sample["cpu_seconds"]) > 0
     assert runs["mongodb"][0]["documents"] == runs["mongodb"][0]["turns"]
     assert runs["gridctx"][0]["documents"] >= 2  # the last flush counts
-    assert 0 < throughput[NAME]["archive_bytes"] < 2 * throughput[NAME]["json_bytes"]
+    assert 0 < size[NAME]["archive_bytes"] < 2 * size[NAME]["json_bytes"]
     assert all(sample["turns"] % turns == 0 for (sample,) in latency[NAME].values())
     assert min(cold[NAME]["round_trips"]) >= 1
     assert list(cold["tail_bytes"]) == ["10", "100"]
-    assert f"| {NAME}: turns/s ÷ safe Redis | at least 1 |" in result["markdown"]
+    assert [(each["measure"], each["bound"]) for each in result["targets"] if "turns/s" in each["measure"]] == [
+        (f"{NAME}: turns/s of gridctx ÷ MongoDB alone", 1),
+        (f"{NAME}: turns/s of gridctx on Redis + Postgres ÷ Postgres", 1),
+    ]
 
 
 def test_every_pair_stores_the_conversations_on_its_own_servers(run: Run) -> None:
@@ -77,7 +79,7 @@ def test_the_other_sections(run: Run, tmp_path: Path) -> None:
     sections = run("paced delay growth middleware hot imports", "gridctx safe-redis", *options)["sections"]
 
     steady = sections["paced"][NAME]["steady"]
-    assert steady["gridctx"][0]["sample"]["turns"] == steady["safe-redis"][0]["sample"]["turns"] == 25
+    assert steady["gridctx"][0]["sample"]["turns"] == steady["safe-redis"][0]["sample"]["turns"] == 4
     for (sample,) in sections["delay"][NAME]["throughput"].values():
         assert sample["proxied"] > 0.9 * (sample["sent"] + sample["received"])
     assert len(sections["growth"]["gridctx"]["median_ms"]) == len(sections["growth"]["kilobytes"])

@@ -22,8 +22,22 @@ class Contestant(NamedTuple):
     """Whether a conversation stays on one replica. Only gridctx keeps anything there, so only it can gain."""
 
 
+def _on(name: str, title: str, replica: type[Gridctx], *services: Service) -> Contestant:
+    return Contestant(f"gridctx-on-{name}", f"gridctx on {title}", replica, services)
+
+
 GRIDCTX = Contestant("gridctx", "gridctx", Gridctx, ("hazelcast", "mongodb"))
 STICKY = GRIDCTX._replace(name="gridctx-sticky", title="gridctx, sticky", is_sticky=True)
+ON_REDIS_POSTGRES = _on("redis-postgres", "Redis + Postgres", pairs.OnRedisPostgres, "redis", "postgres")
+GRID_DURABILITY = (
+    Contestant("grid-durability", "gridctx, grid durability", pairs.GridDurability, GRIDCTX.services),
+    Contestant(
+        "grid-durability-on-redis-postgres",
+        "gridctx on replicated Redis + Postgres, grid durability",
+        pairs.GridDurabilityOnRedisPostgres,
+        ("safe-redis", "postgres"),
+    ),
+)
 SAFE_REDIS = Contestant("safe-redis", "safe Redis", SafeRedis, ("safe-redis",))
 POSTGRES = Contestant("postgres", "Postgres", PostgresRows, ("postgres",))
 MONGODB = Contestant("mongodb", "MongoDB alone", MongoAlone, ("mongodb",))
@@ -33,6 +47,8 @@ DIRECT_FLOOR = Contestant("direct-floor", "the floor, by gridctx's client", Dire
 CONTESTANTS = (
     GRIDCTX,
     STICKY,
+    ON_REDIS_POSTGRES,
+    *GRID_DURABILITY,
     Contestant("redis", "bare Redis", BareRedis, ("redis",)),
     SAFE_REDIS,
     Contestant("redis-list", "Redis list", RedisList, ("redis",)),
@@ -44,19 +60,15 @@ CONTESTANTS = (
 )
 
 
-def _on(name: str, title: str, replica: type[Gridctx], *services: Service) -> Contestant:
-    return Contestant(f"gridctx-on-{name}", f"gridctx on {title}", replica, services)
-
-
 PAIRS = (
     _on("hazelcast-mongodb", "Hazelcast + MongoDB", Gridctx, "hazelcast", "mongodb"),
     _on("hazelcast-postgres", "Hazelcast + Postgres", pairs.OnHazelcastPostgres, "hazelcast", "postgres"),
-    _on("redis-mongodb", "Redis + MongoDB", pairs.OnRedisMongo, "safe-redis", "mongodb"),
-    _on("redis-postgres", "Redis + Postgres", pairs.OnRedisPostgres, "safe-redis", "postgres"),
+    _on("redis-mongodb", "Redis + MongoDB", pairs.OnRedisMongo, "redis", "mongodb"),
+    ON_REDIS_POSTGRES,
     _on("postgres", "Postgres alone", pairs.OnPostgres, "postgres"),
     _on("mongodb", "MongoDB alone", pairs.OnMongo, "mongodb"),
     _on("sqlite", "SQLite", pairs.OnSqlite, "sqlite"),
 )
-"""Outside their own section, these run only when named."""
+"""Outside their own section, those that are not in `CONTESTANTS` run only when named."""
 
 BY_NAME = {each.name: each for each in (*CONTESTANTS, *PAIRS)}

@@ -1,23 +1,27 @@
-"""gridctx on its other back ends, which are the servers that the peers use."""
+"""gridctx on its other back ends, which are the servers that the peers use, and at grid durability.
+
+A grid serves one archive, so pairs that share a grid's server have different `?store=` names there.
+"""
+
+from typing import Any
 
 from bench.speed.contestants import postgres
 from bench.speed.contestants.store import Gridctx
-from bench.speed.setup import Setup
 
 
 class OnHazelcastPostgres(Gridctx):
     def addresses(self) -> tuple[str | None, str]:
-        return self.setup.grid, postgres.url(self.setup.postgres)
+        return self.setup.second_grid, postgres.url(self.setup.postgres)
 
 
 class OnRedisMongo(Gridctx):
     def addresses(self) -> tuple[str | None, str]:
-        return _redis(self.setup), self.setup.archive
+        return f"redis://{self.setup.redis}?store=mongodb", self.setup.archive
 
 
 class OnRedisPostgres(Gridctx):
     def addresses(self) -> tuple[str | None, str]:
-        return _redis(self.setup), postgres.url(self.setup.postgres)
+        return f"redis://{self.setup.redis}?store=postgres", postgres.url(self.setup.postgres)
 
 
 class OnPostgres(Gridctx):
@@ -35,6 +39,13 @@ class OnSqlite(Gridctx):
         return None, f"sqlite:///{self.setup.sqlite}"
 
 
-def _redis(setup: Setup) -> str:
-    """It waits for both replicas, as safe Redis does."""
-    return f"redis://{setup.safe_redis}?replicas=2"
+class GridDurability(Gridctx):
+    def settings(self) -> dict[str, Any]:
+        return {"durability": "grid"}
+
+
+class GridDurabilityOnRedisPostgres(GridDurability):
+    """It waits for both of Redis's replicas, as safe Redis does."""
+
+    def addresses(self) -> tuple[str | None, str]:
+        return f"redis://{self.setup.safe_redis}?replicas=2", postgres.url(self.setup.postgres)

@@ -1,5 +1,7 @@
 """gridctx, with its defaults and whatever the `GRIDCTX_*` variables say."""
 
+from typing import Any
+
 from prometheus_client import CollectorRegistry
 
 import gridctx
@@ -14,9 +16,13 @@ class Gridctx(Replica):
         """Return its grid, if it has one apart from the archive's server, and its archive."""
         return self.setup.grid, self.setup.archive
 
+    def settings(self) -> dict[str, Any]:
+        """Return those that differ from the defaults."""
+        return {}
+
     async def open(self) -> None:
         self._registry = CollectorRegistry()
-        self.store = await gridctx.connect(*self.addresses(), registry=self._registry)
+        self.store = await gridctx.connect(*self.addresses(), registry=self._registry, **self.settings())
 
     async def close(self) -> None:
         await self.store.close()

@@ -17,7 +17,7 @@ from bench.speed.contestants import GRIDCTX, MONGODB, Contestant
 from bench.speed.contestants.interface import Replica
 from bench.speed.contestants.store import Gridctx
 from bench.speed.errors import RunError
-from bench.speed.replays import shuffled, store_and_evict
+from bench.speed.replays import shuffled, store
 from bench.speed.report import Report, Row, Table
 from bench.speed.setup import Setup
 from bench.speed.stats import ratio, spread
@@ -151,7 +151,7 @@ def _tails(arena: Arena, report: Report) -> list[Row]:
 
 
 def _store(arena: Arena, contestant: Contestant, conversations: list[Conversation]) -> Contexts:
-    ids = arena.run_and_keep(store_and_evict, contestant, conversations, arena.plan.users)
+    ids = arena.run_and_keep(store, contestant, conversations, arena.plan.users)
     return dict(zip(ids, conversations, strict=True))
 
 

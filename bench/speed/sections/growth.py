@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bench.speed.application import running
 from bench.speed.arena import Arena
 from bench.speed.chart import Line, line_chart
-from bench.speed.contestants import CONTESTANTS, DIRECT_FLOOR, FLOOR, GRIDCTX, STICKY, Contestant
+from bench.speed.contestants import CONTESTANTS, DIRECT_FLOOR, FLOOR, GRID_DURABILITY, GRIDCTX, STICKY, Contestant
 from bench.speed.meter import Sample, measure
 from bench.speed.report import Report, Row, Table
 from bench.speed.setup import Setup
@@ -67,7 +67,8 @@ def run(arena: Arena) -> Report:
     if len(longest.turns) < 2:
         return Report()
     conversation = with_echo(longest)
-    contestants = plan.entrants([each for each in CONTESTANTS if each not in (STICKY, FLOOR, DIRECT_FLOOR)])
+    left_out = (STICKY, *GRID_DURABILITY, FLOOR, DIRECT_FLOOR)
+    contestants = plan.entrants([each for each in CONTESTANTS if each not in left_out])
     results = arena.rounds(
         f"growth, {name}", contestants, plan.slow_repeats, lambda each: arena.run(grow, each, conversation)
     )

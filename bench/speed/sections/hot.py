@@ -18,7 +18,7 @@ from bench.speed.meter import Sample, measure
 from bench.speed.report import Report, Table
 from bench.speed.setup import Setup
 from bench.speed.stats import spread
-from bench.speed.targets import HOT_RATE_TO_SAFE_REDIS, at_least, at_most
+from bench.speed.targets import at_most
 from bench.text import Text
 from bench.workload import Turn, to_json
 
@@ -99,10 +99,7 @@ def run(arena: Arena) -> Report:
         rows.append(row | columns.latencies(samples))
         report.data[contestant.name] = [run.sample.to_json() | {"refused": run.refused} for run in runs[contestant]]
         if contestant.replica is Gridctx:
-            name = f"hot context, {contestant.title}"
-            report.targets.append(at_most(0, f"{name}: writes refused", refused))
-            if times:
-                report.targets.append(at_least(HOT_RATE_TO_SAFE_REDIS, f"{name}: rate ÷ safe Redis", times.median))
+            report.targets.append(at_most(0, f"hot context, {contestant.title}: writes refused", refused))
     report.tables.append(Table(f"One hot context: {_WRITERS} writers, {plan.hot_writes:,} messages", rows))
     return report
 

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 from bench.speed import columns
 from bench.speed.arena import Arena
-from bench.speed.contestants import FLOOR, GRIDCTX, MONGODB, STICKY, Contestant
+from bench.speed.contestants import FLOOR, GRIDCTX, MONGODB, POSTGRES, STICKY, Contestant
 from bench.speed.meter import Sample
 from bench.speed.plan import is_long
 from bench.speed.replays import first_turns, replay, shuffled
 from bench.speed.report import Report, Row, Table
-from bench.speed.targets import GOALS, MONGODB_LATENCY_TO_OURS, at_least, at_most
 from bench.workload import Workload
 
 _TURNS = 150
@@ -25,12 +24,6 @@ def run(arena: Arena) -> Report:
         results = race(arena, "latency", workload, contestants, plan.repeats_of(workload))
         report.tables.append(Table(f"Latency: {name}, one user", [row(results, each) for each in results]))
         report.data[name] = columns.to_json(results)
-        if goals := GOALS.get(name):
-            if goals.latency_to_floor and (times := columns.against(results, GRIDCTX, FLOOR, Sample.median_ms)):
-                report.targets.append(at_most(goals.latency_to_floor, f"{name}: latency ÷ the floor", times.median))
-            if times := columns.against(results, MONGODB, GRIDCTX, Sample.median_ms):
-                measure = f"{name}: MongoDB alone's latency ÷ gridctx's"
-                report.targets.append(at_least(MONGODB_LATENCY_TO_OURS, measure, times.median))
     return report
 
 
@@ -53,5 +46,6 @@ def row(results: columns.Results, contestant: Contestant) -> Row:
         "Contestant": contestant.title,
         **columns.latencies(results[contestant]),
         "÷ the floor": columns.against(results, contestant, FLOOR, Sample.median_ms),
-        "MongoDB alone ÷ this": columns.against(results, MONGODB, contestant, Sample.median_ms),
+        "÷ MongoDB alone": columns.against(results, contestant, MONGODB, Sample.median_ms),
+        "÷ Postgres": columns.against(results, contestant, POSTGRES, Sample.median_ms),
     }

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -22,8 +21,6 @@ from bench.speed.sections import throughput
 from bench.speed.setup import Setup
 from bench.workload import Conversation, Turn, Workload
 
-_REST = 1.25
-"""A context's least rest between turns, in flush intervals."""
 _SPARE = 1.2
 """A steady run has this many times the contexts that it needs, so that a late turn does not change its schedule."""
 
@@ -131,7 +128,7 @@ def run(arena: Arena) -> Report:
 def _run_workload(arena: Arena, workload: Workload, report: Report) -> None:
     plan, name = arena.plan, workload.name
     contestants = plan.entrants([GRIDCTX, SAFE_REDIS, MONGODB])
-    rest = _REST * float(os.getenv("GRIDCTX_FLUSH_INTERVAL") or 1)
+    rest = plan.seconds
     conversations = shuffled(workload)
     fastest = arena.rounds(
         f"paced, flat out, {name}",
