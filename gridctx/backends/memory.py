@@ -6,13 +6,16 @@ with a server. Threads and event loops can share an instance, and its data outli
 
 import asyncio
 import heapq
+import math
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 
 from cachetools import TLRUCache
 
-from gridctx.backends.interfaces import BLOCK_TTL, Archive, BlockId, Grid, Row
+from gridctx.backends.interfaces import BLOCK_TTL, Append, Archive, BlockId, Grid, Row, Shortening
+
+_SWEEP_EVERY = 30  # seconds
 
 
 class MemoryGrid(Grid):
@@ -26,8 +29,9 @@ class MemoryGrid(Grid):
         self.heads: dict[str, bytes] = {}
         self.deadlines: dict[str, float] = {}
         self._block_ttl = BLOCK_TTL  # of those being stored
-        self.blocks = TLRUCache[BlockId, bytes](float("inf"), lambda _, __, now: now + self._block_ttl, timer)
+        self.blocks = TLRUCache[BlockId, bytes](math.inf, lambda _, __, now: now + self._block_ttl, timer)
         self._timer = timer
+        self._next_sweep = -math.inf
         self._lock = threading.Lock()
 
     async def get(self, key: str) -> bytes | None:
@@ -53,13 +57,22 @@ class MemoryGrid(Grid):
             self.deadlines.pop(key, None)
             return True
 
+    async def replace_expiring(self, key: str, old: bytes, new: bytes, ttl: float, blocks: Mapping[str, bytes]) -> bool:
+        await asyncio.sleep(0)
+        with self._lock:
+            if self._live(key) != old:
+                return False
+            self.heads[key] = new
+            self.deadlines[key] = self._timer() + ttl
+            self._cache(key, blocks, BLOCK_TTL)
+            return True
+
     async def remove_if_same(self, key: str, old: bytes) -> bool:
         await asyncio.sleep(0)
         with self._lock:
             if self._live(key) != old:
                 return False
-            del self.heads[key]
-            self.deadlines.pop(key, None)
+            self._drop(key)
             return True
 
     async def scan(self) -> AsyncIterator[Sequence[str]]:
@@ -76,8 +89,7 @@ class MemoryGrid(Grid):
     async def put_blocks(self, key: str, blocks: Mapping[str, bytes], ttl: int = BLOCK_TTL) -> None:
         await asyncio.sleep(0)
         with self._lock:
-            self._block_ttl = ttl
-            self.blocks.update({BlockId(key, name): data for name, data in blocks.items()})
+            self._cache(key, blocks, ttl)
 
     async def remove_blocks(self, key: str, names: Sequence[str]) -> None:
         await asyncio.sleep(0)
@@ -86,12 +98,30 @@ class MemoryGrid(Grid):
             for name in names:
                 self.blocks.pop(BlockId(key, name), None)
 
+    def _cache(self, key: str, blocks: Mapping[str, bytes], ttl: int) -> None:
+        self._block_ttl = ttl
+        for name, data in blocks.items():
+            self.blocks[BlockId(key, name)] = data
+
     def _live(self, key: str) -> bytes | None:
         """Return the value, dropping it first if it has expired."""
-        if key in self.deadlines and self.deadlines[key] <= self._timer():
-            del self.deadlines[key]
-            self.heads.pop(key, None)
+        now = self._timer()
+        if now >= self._next_sweep:
+            self._sweep(now)
+        if self.deadlines.get(key, math.inf) <= now:
+            self._drop(key)
         return self.heads.get(key)
+
+    def _sweep(self, now: float) -> None:
+        """Free what has expired and is never asked for again."""
+        self._next_sweep = now + _SWEEP_EVERY
+        for key in [key for key, deadline in self.deadlines.items() if deadline <= now]:
+            self._drop(key)
+        self.blocks.expire()
+
+    def _drop(self, key: str) -> None:
+        self.heads.pop(key, None)
+        self.deadlines.pop(key, None)
 
 
 class MemoryArchive(Archive):
@@ -112,6 +142,16 @@ class MemoryArchive(Archive):
         await asyncio.sleep(0)
         with self._lock:
             return [self._write(row) for row in rows]
+
+    async def append_to_heads(self, appends: Sequence[Append]) -> list[bool]:
+        await asyncio.sleep(0)
+        with self._lock:
+            return [self._append(append) for append in appends]
+
+    async def shorten_heads(self, shortenings: Sequence[Shortening]) -> list[bool]:
+        await asyncio.sleep(0)
+        with self._lock:
+            return [self._shorten(old, data) for old, data in shortenings]
 
     async def remove_head(self, key: str, revision: int) -> None:
         await asyncio.sleep(0)
@@ -170,4 +210,20 @@ class MemoryArchive(Archive):
         if present is not None and present.revision != row.revision - 1:
             return False
         self.heads[row.key] = row
+        return True
+
+    def _append(self, append: Append) -> bool:
+        row = self.heads.get(append.key)
+        if row is None or not row.data.endswith(append.ending):
+            return False
+        self.heads[row.key] = row._replace(
+            revision=row.revision + 1, data=row.data + append.data, updated_at=append.updated_at, due_at=append.due_at
+        )
+        return True
+
+    def _shorten(self, old: Row, data: bytes) -> bool:
+        row = self.heads.get(old.key)
+        if row is None or not row.data.startswith(old.data):
+            return False
+        self.heads[row.key] = row._replace(revision=row.revision + 1, data=data + row.data[len(old.data) :])
         return True

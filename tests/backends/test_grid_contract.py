@@ -8,8 +8,13 @@ from gridctx.backends.interfaces import Grid
 from tests.backends.helpers import BINARY, KEYS, grid_at, is_absent, opened, scanned, store, until
 
 
+def has_block_cache(grid):
+    return grid.address.startswith(("hazelcast", "memory", "redis", "valkey"))
+
+
 async def test_an_absent_key_cannot_be_read_replaced_or_removed(grid):
     assert not await grid.replace_if_same("k", b"", BINARY)
+    assert not await grid.replace_expiring("k", b"", BINARY, 60, {})
     assert not await grid.remove_if_same("k", b"")
     assert await grid.get("k") is None
     assert await scanned(grid) == set()
@@ -26,6 +31,7 @@ async def test_only_the_exact_value_is_replaced_or_removed(grid):
     await store(grid, "k", BINARY)
     for other in (b"", BINARY[:-1], BINARY + b"\0", BINARY.upper()):
         assert not await grid.replace_if_same("k", other, b"new")
+        assert not await grid.replace_expiring("k", other, b"new", 60, {})
         assert not await grid.remove_if_same("k", other)
     assert await grid.replace_if_same("k", BINARY, BINARY)
     assert await grid.remove_if_same("k", BINARY)
@@ -72,6 +78,36 @@ async def test_a_value_expires_unless_it_was_replaced(grid):
     assert await grid.get("k") == b"anew"
 
 
+async def test_the_last_replace_that_succeeded_decides_when_a_value_expires(grid):
+    async def while_it_is_about_to_expire(key, write):
+        await grid.put_if_absent(key, b"old", 60)
+        return await grid.replace_expiring(key, b"old", b"old", 0.5, {}) and await write(key, b"old", BINARY)
+
+    await until(partial(while_it_is_about_to_expire, "renewed", partial(grid.replace_expiring, ttl=600, blocks={})))
+    await until(partial(while_it_is_about_to_expire, "lasting", grid.replace_if_same))
+    await store(grid, "refused", BINARY)
+    assert not await grid.replace_expiring("refused", b"other", b"new", 0.001, {})
+
+    await store(grid, "k", b"old")
+    assert await grid.replace_expiring("k", b"old", BINARY, 0.5, {})
+    assert not await grid.replace_expiring("k", b"old", b"new", 600, {})
+    assert not await grid.replace_if_same("k", b"old", b"new")
+    await until(partial(is_absent, grid, "k"))
+
+    assert await grid.get_many(["renewed", "lasting", "refused"]) == [BINARY] * 3
+    assert not await grid.replace_expiring("k", BINARY, b"late", 600, {})
+    assert await scanned(grid) == {"renewed", "lasting", "refused"}
+
+
+async def test_blocks_that_come_with_a_replace_take_the_place_of_those_with_their_names(grid):
+    await store(grid, "k", b"1")
+    assert await grid.replace_expiring("k", b"1", b"2", 300, {"a": b"first", "b": BINARY})
+    assert await grid.replace_expiring("k", b"2", b"3", 300, {"a": b"second", "c": b""})
+    assert await grid.get("k") == b"3"
+    cached = {"a": b"second", "b": BINARY, "c": b""} if has_block_cache(grid) else {}
+    assert await grid.get_blocks("k", ["a", "b", "c"]) == cached
+
+
 async def test_one_of_many_racing_puts_wins_and_the_others_see_it(grid, grid_address):
     async with opened(grid_at(grid_address)) as other:
         values = [b"%d" % number for number in range(20)]
@@ -83,9 +119,10 @@ async def test_one_of_many_racing_puts_wins_and_the_others_see_it(grid, grid_add
 
 async def test_racing_writers_lose_no_update(grid, grid_address):
     async def add(through: Grid):
-        for _ in range(5):
+        expiring = partial(through.replace_expiring, ttl=300, blocks={})
+        for replace in (through.replace_if_same, expiring, expiring, through.replace_if_same, expiring):
             old = await through.get("k")
-            while not await through.replace_if_same("k", old, b"%d" % (int(old) + 1)):
+            while not await replace("k", old, b"%d" % (int(old) + 1)):
                 old = await through.get("k")
 
     await store(grid, "k", b"0")
@@ -128,7 +165,7 @@ async def test_a_later_client_sees_the_same_values_and_members(grid_address):
 
 
 async def test_the_block_cache_holds_everything_or_nothing(grid):
-    has_cache = grid.address.startswith(("hazelcast", "memory", "redis", "valkey"))
+    has_cache = has_block_cache(grid)
     blocks = {key: BINARY + key.encode() for key in KEYS} | {"empty": b""}
     await grid.put_blocks("a", blocks)
     await grid.put_blocks("aa", {"b": b"another context's"})
