@@ -100,8 +100,9 @@ async def test_a_user_needs_only_the_documented_commands_and_keys(server):
     async with opened(grid_at(address)) as grid:
         assert grid.address == f"{server.url}/2"
         await store(grid, "k", BINARY)
-        await grid.put_blocks("k", {"b": BINARY})
-        assert (await scanned(grid), await grid.get_blocks("k", ["b"])) == ({"k"}, {"b": BINARY})
+        await grid.put_blocks("k", {"a": b"a"})
+        assert await grid.replace_expiring("k", await grid.get("k"), BINARY, 60, {"b": BINARY})
+        assert (await scanned(grid), await grid.get_blocks("k", ["a", "b"])) == ({"k"}, {"a": b"a", "b": BINARY})
         await grid.remove_blocks("k", ["b"])
         assert await grid.remove_if_same("k", BINARY)
     for command in COMMANDS:
@@ -145,36 +146,61 @@ async def test_a_value_of_another_type_is_corrupt_and_is_left_alone(server):
     server.ask("RPUSH", "gridctx:heads:k", "theirs")
     async with opened(grid_at(server.url)) as grid:
         writes = grid.put_if_absent("k", b"", 1), grid.replace_if_same("k", b"", b""), grid.remove_if_same("k", b"")
-        for call in (grid.get("k"), *writes):
+        for call in (grid.get("k"), grid.replace_expiring("k", b"", b"", 1, {}), *writes):
             with pytest.raises(CorruptError, match="not written by gridctx"):
                 await call
         assert [type(value) for value in await grid.get_many(["k", "absent"])] == [CorruptError, type(None)]
     assert server.ask("LRANGE", "gridctx:heads:k", 0, -1) == ["theirs"]
 
 
-@pytest.mark.parametrize(("setting", "code"), [("maxmemory", "OOM"), ("min-replicas-to-write", "NOREPLICAS")])
-async def test_a_write_that_the_server_refuses_is_unavailable(server, setting, code):
+async def test_blocks_are_stored_only_if_the_replace_succeeds_and_have_their_own_expiry(server):
     async with opened(grid_at(server.url)) as grid:
         await store(grid, "k", b"old")
-        server.ask("CONFIG", "SET", setting, 1)
-        with pytest.raises(UnavailableError, match=code):
-            await grid.replace_if_same("k", b"old", b"new")
-        assert await grid.get("k") == b"old"
+        assert await grid.replace_expiring("k", b"old", b"new", 300.0, {"a": BINARY})
+        assert not await grid.replace_expiring("k", b"old", b"other", 9000, {"a": b"other", "b": b"other"})
+        assert await grid.get_blocks("k", ["a", "b"]) == {"a": BINARY}
+    assert 0 < server.ask("TTL", "gridctx:heads:k") <= 300 < server.ask("TTL", "gridctx:blocks:k\0a") <= 600
 
 
-@pytest.mark.parametrize(("policy", "warns"), [("allkeys-lru", True), ("volatile-lru", False), ("noeviction", False)])
-async def test_a_policy_that_can_drop_heads_is_warned_of(server, caplog, policy, warns):
-    server.ask("CONFIG", "SET", "maxmemory-policy", policy)
+async def test_a_full_server_says_so_and_can_be_opened_read_and_emptied(server):
+    async with opened(grid_at(server.url)) as grid:
+        await store(grid, "k", b"old")
+        await grid.put_blocks("k", {"b": BINARY})
+    server.ask("CONFIG", "SET", "maxmemory", 1)
+    async with opened(grid_at(server.url)) as grid:
+        for write in (
+            grid.put_if_absent("other", b"new", 60),
+            grid.replace_if_same("k", b"old", b"new"),
+            grid.replace_expiring("k", b"old", b"new", 60, {"b": b"new"}),
+            grid.put_blocks("k", {"b": b"new"}),
+        ):
+            with pytest.raises(UnavailableError, match="is out of memory"):
+                await write
+        assert (await grid.get("k"), await grid.get_blocks("k", ["b"])) == (b"old", {"b": BINARY})
+        assert await grid.remove_if_same("k", b"old")
+        await grid.remove_blocks("k", ["b"])
+    assert server.ask("DBSIZE") == 0
+
+
+async def test_a_server_that_lacks_the_replicas_that_it_needs_itself_is_unavailable(server):
+    async with opened(grid_at(server.url)) as grid:
+        await store(grid, "k", b"old")
+        server.ask("CONFIG", "SET", "min-replicas-to-write", 1)
+        for call in (grid.replace_if_same("k", b"old", b"new"), grid.get("k")):
+            with pytest.raises(UnavailableError, match="NOREPLICAS"):
+                await call
+    assert server.ask("GET", "gridctx:heads:k") == "old"
+
+
+async def test_a_policy_that_can_drop_heads_is_accepted_in_silence(server, caplog):
+    server.ask("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
     server.ask("ACL", "SETUSER", "default", "-config")
     async with opened(grid_at(server.url)):
-        assert [(record.name, policy in record.message) for record in caplog.records] == [("gridctx", True)] * warns
+        assert caplog.messages == []
 
 
-@pytest.mark.parametrize(
-    ("option", "warning"),
-    [("", "no write waits for them"), ("replicas=3", "has 2 of the 3"), ("replicas=0", None), ("replicas=2", None)],
-)
-async def test_replicas_that_are_unused_or_missing_are_warned_of(sentinel_redis, caplog, option, warning):
+@pytest.mark.parametrize(("option", "warning"), [("", None), ("replicas=3", "has 2 of the 3"), ("replicas=2", None)])
+async def test_replicas_that_are_missing_are_warned_of(sentinel_redis, caplog, option, warning):
     async with opened(grid_at(f"{sentinel_redis.primary().url}?{option}")):
         assert [warning in message for message in caplog.messages] == [True] * bool(warning)
 

@@ -4,15 +4,17 @@ import asyncio
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 from itertools import count
 
 import pytest
 
 import gridctx
+from gridctx.backends.redis import primary as primary_module
 from gridctx.cli.local import CommandError, free_port
 from gridctx.cli.local.redis import Redis
 from gridctx.errors import OutcomeUnknownError, UnavailableError
-from tests.backends.helpers import grid_at, opened, store, unique, until
+from tests.backends.helpers import grid_at, is_absent, opened, store, unique, until
 
 
 @pytest.fixture
@@ -76,45 +78,50 @@ async def write_through(fault, address, archive):
     assert sorted(stored) == sorted(acknowledged)
 
 
-async def test_a_commit_that_no_replica_has_is_not_acknowledged_although_its_writer_can_see_it(pair, memory):
-    primary, replica = pair
-    async with gridctx.connect(f"{primary.url}?replicas=1", memory, timeout=2.5, flush_interval=999) as writer:
-        await writer.append("chat", "one")
-        await writer.append("other", "one")
-        replica.pause()
-        with pytest.raises(OutcomeUnknownError, match="0 of 1 replicas") as caught:
-            await writer.append("chat", "two")
-        assert (await writer.get("other")).messages == ["one"]
-        async with gridctx.connect(f"{primary.url}?replicas=0", memory, flush_interval=999) as onlooker:
-            assert (await onlooker.get("chat")).messages == ["one", "two"]
-        replica.resume()
-        await writer.append("chat", "two", key=caught.value.key)
-        assert (await writer.get("chat")).messages == ["one", "two"]
-
-
-async def test_a_read_waits_for_a_write_that_was_cut_off_on_another_connection(pair):
+async def test_only_a_replace_without_expiry_waits_for_replicas(pair):
     primary, replica = pair
     async with opened(grid_at(f"{primary.url}?replicas=1")) as grid:
-        await until(lambda: grid.put_if_absent("k", b"old", 60))
+        await grid.put_if_absent("k", b"old", 60)
+        await until(lambda: grid.replace_if_same("k", b"old", b"old"))
         replica.pause()
-        write = asyncio.create_task(grid.replace_if_same("k", b"old", b"new"))
-        await wait_for(lambda: primary.ask("GET", "gridctx:heads:k") == "new")
-        primary.ask("CLIENT", "KILL", "TYPE", "normal")
-        with pytest.raises(OutcomeUnknownError):
-            await write
+        with pytest.raises(OutcomeUnknownError, match="0 of 1 replicas"):
+            await grid.replace_if_same("k", b"old", b"unconfirmed")
 
-        async def reconnected():
-            return await grid.get("absent") is None
-
-        await until(reconnected)
-        read, refused = await asyncio.gather(grid.get("k"), grid.remove_if_same("k", b"old"), return_exceptions=True)
-        assert (type(read), refused) == (UnavailableError, False)
-
+        assert await grid.get("k") == b"unconfirmed"
+        assert await grid.replace_expiring("k", b"unconfirmed", b"copy", 60, {"b": b"block"})
+        await grid.remove_blocks("k", ["b"])
+        assert await grid.remove_if_same("k", b"copy")
+        assert await grid.put_if_absent("k", b"anew", 60) is None
         replica.resume()
-        assert await grid.get("k") == b"new"
-        assert await grid.replace_if_same("k", b"new", b"newer")
-        replica.pause()
-        assert await grid.get("k") == b"newer"  # the doubt has ended
+
+
+async def test_it_opens_after_an_attempt_that_failed_and_one_that_was_cancelled(lone_redis):
+    grid = grid_at(lone_redis.url)
+    lone_redis.kill()
+    with pytest.raises(UnavailableError):
+        await grid.open()
+    lone_redis.start()
+    lone_redis.pause()
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(grid.open(), 0.05)
+    lone_redis.resume()
+    async with opened(grid):
+        await store(grid, "k", b"value")
+
+
+@pytest.mark.parametrize("hidden", [(), ("run_id", "master_replid")])
+async def test_the_membership_has_changed_by_the_first_reply_after_a_restart(lone_redis, monkeypatch, hidden):
+    def fields(info, every_field=primary_module._fields):
+        return {name: value for name, value in every_field(info).items() if name not in hidden}
+
+    monkeypatch.setattr(primary_module, "_fields", fields)
+    async with opened(grid_at(lone_redis.url)) as grid:
+        await store(grid, "k", b"value")
+        members = grid.membership()
+        lone_redis.kill()
+        lone_redis.start()
+        await until(partial(is_absent, grid, "k"))
+        assert grid.membership() != members
 
 
 async def test_a_silent_server_is_given_up_and_no_write_is_sent_twice(lone_redis):
@@ -128,26 +135,24 @@ async def test_a_silent_server_is_given_up_and_no_write_is_sent_twice(lone_redis
         assert [type(outcome) for outcome in outcomes] == [OutcomeUnknownError, UnavailableError]
         lone_redis.resume()
         await until(lambda: grid.get("k"))
-        assert "cmdstat_eval:calls=2" not in lone_redis.ask("INFO", "commandstats")
+        # The write, the read beside it and the last read: no more than that many scripts have run.
+        assert int(lone_redis.ask("INFO", "commandstats").partition("cmdstat_eval:calls=")[2].partition(",")[0]) <= 3
 
 
-async def test_a_demoted_server_refuses_writes_and_is_left(lone_redis):
-    async def is_left():
-        try:
-            await grid.get("k")
-        except UnavailableError as error:
-            return "is a replica" in str(error)
-
+@pytest.mark.parametrize("call", [lambda grid: grid.get("k"), lambda grid: grid.replace_if_same("k", b"old", b"new")])
+async def test_a_demoted_server_is_left_at_the_first_call(lone_redis, monkeypatch, call):
+    monkeypatch.setattr(primary_module, "_LOOK_EVERY", 999)
     async with opened(grid_at(lone_redis.url)) as grid:
         await store(grid, "k", b"old")
         members = grid.membership()
         lone_redis.ask("REPLICAOF", "127.0.0.1", free_port())
         with pytest.raises(UnavailableError, match="READONLY"):
-            await grid.replace_if_same("k", b"old", b"new")
-        await until(is_left)
+            await call(grid)
+        with pytest.raises(UnavailableError, match="is a replica"):
+            await call(grid)
         lone_redis.ask("REPLICAOF", "NO", "ONE")
-        await wait_for(lambda: grid.membership() != members)
         assert await grid.get("k") == b"old"
+        assert grid.membership() != members
 
 
 async def test_no_turn_is_lost_or_repeated_when_a_restart_empties_the_server(lone_redis, memory):

@@ -28,22 +28,10 @@ async def require_commands(link: Link, address: Address, spare_key: str) -> None
             await link.require(str(command), *arguments)
 
 
-def warn_of_risks(address: Address, info: Mapping[str, str]) -> None:
-    # The volatile policies take only keys that expire anyway: placeholders and copies of blocks.
-    if (policy := info.get("maxmemory_policy", "")).startswith("allkeys"):
-        log.warning(
-            "%s has maxmemory-policy %s, so it can drop unflushed commits. Set that to volatile-lru or noeviction.",
-            *(address.text, policy),
-        )
+def warn_of_missing_replicas(address: Address, info: Mapping[str, str]) -> None:
     connected = int(info.get("connected_slaves", 0))
-    if address.replicas is None and connected:
+    if address.replicas and connected < address.replicas:
         log.warning(
-            "%s has replicas, but no write waits for them, so a failover can drop unflushed commits. "
-            "Add replicas=1 to the address, or replicas=0 to accept that.",
-            address.text,
-        )
-    elif address.replicas and connected < address.replicas:
-        log.warning(
-            "%s has %d of the %d replicas that the address asks for. No write is acknowledged until it has them.",
+            "%s has %d of the %d replicas that the address asks for. Until it has them, writes that wait for them fail",
             *(address.text, connected, address.replicas),
         )

@@ -23,12 +23,6 @@ _TICK = 0.5
 _pack = cast(Callable[[tuple[Word, ...]], bytes], hiredis.pack_command)  # its stub allows only one word
 
 
-class UnreplicatedError(OutcomeUnknownError):
-    """The primary ran the command and gave `reply`, but too few replicas have caught up with it."""
-
-    reply: Any
-
-
 class Link(asyncio.Protocol):
     """A server that owes a reply and is silent for `patience` seconds is given up."""
 
@@ -148,9 +142,7 @@ class Link(asyncio.Protocol):
                 reply.set_result(answer)
             else:
                 cause = f"{count} of {self._replicas} replicas answered" if is_counted else f"WAIT: {code_of(count)}"
-                error = UnreplicatedError(cause)
-                error.reply = answer
-                reply.set_exception(error)
+                reply.set_exception(OutcomeUnknownError(cause))
         self._sent.clear()
         self._held.clear()
         self._send()

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import logging
+import secrets
 from collections.abc import Coroutine
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple, TypeVar
@@ -35,6 +36,8 @@ class Primary:
     def __init__(self, address: Address, timeout: float) -> None:
         self.info: dict[str, str] = {}
         """What INFO said last."""
+        self.incarnation = ""
+        """The server's ids. They are learned before a connection is used, and a restart or a failover changes them."""
         self._address = address
         self._patience = min(max(timeout / 2, 2), 5)  # longer than any WAIT
         self._sentinels = Sentinels(address, address.service) if address.service else None
@@ -96,6 +99,8 @@ class Primary:
             return error
         if self._links and self._links.direct.place != place:
             log.warning("The primary of %s is now %s", self._address.text, place)
+        # A server that tells no id may have restarted whenever a connection is new.
+        self.incarnation = _ids(self.info) or secrets.token_hex(16)
         self._links = links
         return links
 
@@ -140,8 +145,14 @@ class Primary:
                     info = _fields(await links.direct.require("INFO", "replication"))
                 if info.get("role") == "master":
                     self.info |= info
+                    self.incarnation = _ids(self.info) or self.incarnation
                 else:
                     links.close()
+
+
+def _ids(info: dict[str, str]) -> str:
+    """The first id changes with the process, and the second whenever a replica is promoted."""
+    return ",".join(info[name] for name in ("run_id", "master_replid") if info.get(name))
 
 
 def _fields(info: object) -> dict[str, str]:

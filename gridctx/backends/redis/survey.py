@@ -11,7 +11,7 @@ from gridctx.errors import GridctxError, UnavailableError
 class Survey(NamedTuple):
     info: dict[str, str]
     awaited: int | None
-    """How many replicas the address has each write wait for."""
+    """How many replicas the address has a write of grid durability wait for."""
     latency: float
     clock_ahead: float | None
     """Of this machine's, in seconds, give or take half the latency. None if this user may not run TIME."""
