@@ -10,16 +10,20 @@ hazelcast:
   cluster-name: gridctx
 
   map:
-    # A head can hold commits that the archive lacks, so only gridctx may remove one.
     gridctx.heads*:
       in-memory-format: BINARY # compare-and-set compares the stored bytes
       backup-count: 2
       async-backup-count: 0
       read-backup-data: false # a backup can be behind its owner
-      time-to-live-seconds: 0
+      # Keep this equal to gridctx's idle_after: any other value works, but costs each turn a round trip.
+      # gridctx takes the expiry off a head that holds commits which the archive lacks.
+      time-to-live-seconds: 300
       max-idle-seconds: 0
       eviction:
-        eviction-policy: NONE
+        eviction-policy: LRU
+        # This counts the map's own entries. The free heap would count garbage as used, and evict for nothing.
+        max-size-policy: USED_HEAP_PERCENTAGE
+        size: 40
 
     # Copies of what the archive holds: losing one costs a read.
     gridctx.blocks*:
@@ -29,7 +33,7 @@ hazelcast:
       eviction:
         eviction-policy: LRU
         max-size-policy: USED_HEAP_PERCENTAGE
-        size: 25 # the rest of the heap is for heads
+        size: 25
       merge-policy:
         class-name: DiscardMergePolicy
 

@@ -7,6 +7,8 @@ import pytest
 from hazelcast.asyncio import HazelcastClient
 
 from gridctx.backends.hazelcast import wire
+from gridctx.backends.hazelcast.calls import REPLACE_IF_SAME, SET, Calls
+from gridctx.backends.hazelcast.grid import NEVER
 from gridctx.backends.interfaces import BlockId
 from gridctx.errors import CorruptError
 from tests.backends.helpers import BINARY, grid_at, opened, opened_at_once, scanned, store, unique
@@ -90,6 +92,44 @@ async def test_a_value_lasts_for_the_whole_of_its_ttl(grid, heads):
         before = time.time()
         await grid.put_if_absent(str(ttl), BINARY, ttl)
         assert (await heads.get_entry_view(str(ttl))).expiration_time >= (before + ttl) * 1000
+
+
+async def test_a_replace_with_the_usual_ttl_is_one_call_beside_its_blocks(grid, heads, monkeypatch):
+    def record(calls, operation, *arguments, send=Calls.__call__, **options):
+        sent.append(operation)
+        return send(calls, operation, *arguments, **options)
+
+    sent = []
+    await store(grid, "k", b"old")
+    monkeypatch.setattr(Calls, "__call__", record)
+    assert await grid.replace_expiring("k", b"old", b"new", 300.0, {"b": BINARY})
+    assert sent == [SET, REPLACE_IF_SAME]
+    assert (await heads.get_entry_view("k")).ttl == 300_000
+
+
+async def test_a_replace_gives_the_ttl_that_is_asked_for_whatever_the_map_says(grid, heads):
+    await store(grid, "k", BINARY)
+    for ttl in (30.9, 300.5, 9000):
+        before = time.time()
+        assert await grid.replace_expiring("k", BINARY, BINARY, ttl, {})
+        assert before + ttl <= (await heads.get_entry_view("k")).expiration_time / 1000 <= time.time() + ttl + 2
+    assert await grid.replace_if_same("k", BINARY, BINARY)
+    assert (await heads.get_entry_view("k")).ttl >= NEVER
+
+
+async def test_a_ttl_that_comes_late_does_not_stay_on_the_next_writers_head(grid, heads, hazelcast):
+    async def overtaken(operation, *arguments, send=grid._on_heads, **options):
+        reply = await send(operation, *arguments, **options)
+        if operation == REPLACE_IF_SAME:
+            assert await other.replace_if_same("k", b"copy", b"must last")
+        return reply
+
+    await store(grid, "k", b"old")
+    async with opened(grid_at(hazelcast)) as other:
+        grid._on_heads = overtaken
+        assert await grid.replace_expiring("k", b"old", b"copy", 30, {})
+    entry = await heads.get_entry_view("k")
+    assert (entry.value, entry.ttl >= NEVER) == (b"must last", True)
 
 
 async def test_stores_on_one_cluster_are_apart(grid, cluster, ordinary):

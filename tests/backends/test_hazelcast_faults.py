@@ -11,6 +11,7 @@ from functools import partial
 import pytest
 
 from gridctx.backends.hazelcast import client, wire
+from gridctx.backends.hazelcast.grid import NEVER
 from gridctx.backends.interfaces import BlockId
 from gridctx.cli.local import LocalGrid
 from gridctx.errors import InvalidError, OutcomeUnknownError, UnavailableError
@@ -71,6 +72,15 @@ async def leaving_nothing():
     assert reports == []
 
 
+async def is_silent(grid):
+    """A signal takes a moment to stop all of a member's threads."""
+    try:
+        await asyncio.wait_for(grid.get("absent"), 0.2)
+    except TimeoutError:
+        return True
+    return False
+
+
 async def is_offline(grid):
     try:
         await grid.remove_if_same("absent", b"")
@@ -79,16 +89,26 @@ async def is_offline(grid):
     return False
 
 
-@pytest.mark.parametrize(
-    ("name", "setting"), [("ttl", "time-to-live-seconds: 3600"), ("idle", "max-idle-seconds: 1800")]
-)
-async def test_a_map_that_would_expire_heads_is_reported(lone, caplog, name, setting):
-    async with opened(grid_at(f"{lone.url}?store={name}")) as grid:
+async def test_a_map_whose_expiry_cannot_be_taken_off_a_head_is_reported(lone, caplog):
+    async with opened(grid_at(f"{lone.url}?store=idle")) as grid:
         assert await grid._heads.size() == 0
     [record] = caplog.records
     assert (record.name, record.levelname) == ("gridctx", "WARNING")
-    assert f"gridctx.heads.{name} " in record.message
-    assert setting in record.message
+    assert "gridctx.heads.idle " in record.message
+    assert "max-idle-seconds: 1800" in record.message
+
+
+@pytest.mark.parametrize("name", ["ttl", "unconfigured"])
+async def test_heads_last_as_long_as_is_asked_on_a_map_with_another_ttl_or_none(lone, caplog, name):
+    key = unique()
+    async with opened(grid_at(f"{lone.url}?store={name}")) as grid:
+        await store(grid, key, b"old")
+        assert (await grid._heads.get_entry_view(key)).ttl >= NEVER
+        for ttl in (300.0, 0):
+            assert await grid.replace_expiring(key, await grid.get(key), b"new", ttl, {})
+            entry = await grid._heads.get_entry_view(key)
+            assert entry is None or entry.ttl == (ttl + 1) * 1000
+    assert caplog.messages == []
 
 
 @pytest.mark.parametrize("name", ["ttl", "unconfigured"])
@@ -105,20 +125,21 @@ async def test_a_wrong_cluster_name_is_named(lone):
             await grid_at(f"hazelcast://{lone.addresses}/wrong").open()
 
 
-async def test_open_can_be_cancelled_at_any_step(lone):
+async def test_open_can_be_cancelled_at_any_step_and_tried_again(lone):
+    grid = grid_at(lone.url)
     async with leaving_nothing():
         for steps in range(1000):
-            grid = grid_at(lone.url)
             opening = asyncio.create_task(grid.open())
             for _ in range(steps):
                 await asyncio.sleep(0.001 if steps > 40 else 0)
             was_cancelled = opening.cancel()
             await asyncio.wait([opening])
-            await grid.close()
             assert opening.cancelled() == was_cancelled
             if not was_cancelled:
                 break
         await opening
+        await store(grid, unique(), BINARY)
+        await grid.close()
 
 
 async def test_a_start_that_goes_on_after_its_cancellation_leaves_nothing(lone, monkeypatch):
@@ -142,7 +163,8 @@ async def test_a_start_that_goes_on_after_its_cancellation_leaves_nothing(lone, 
         await grid.close()
 
 
-async def test_it_recovers_unaided_after_the_whole_cluster_was_killed(lone):
+async def test_it_recovers_unaided_after_the_whole_cluster_was_killed(lone, caplog, monkeypatch, tmp_path):
+    late = grid_at(lone.url)
     async with leaving_nothing(), opened(grid_at(lone.url)) as grid:
         await store(grid, "k", BINARY)
         members = grid.membership()
@@ -154,16 +176,39 @@ async def test_it_recovers_unaided_after_the_whole_cluster_was_killed(lone):
             await sent
 
         await until(partial(is_offline, grid))
-        reads = (grid.get("k"), grid.get_blocks("k", ["b"]), scanned(grid), grid_at(lone.url).open())
+        reads = (grid.get("k"), grid.get_blocks("k", ["b"]), scanned(grid), late.open())
         for call in (*reads, grid.replace_if_same("k", BINARY, b"new"), grid.put_if_absent("k", BINARY, 1)):
             with pytest.raises(UnavailableError, match=lone.addresses):
                 await call
 
+        monkeypatch.setattr(lone, "config", tmp_path / "hazelcast.yaml")
+        lone.config.write_text(CONFIG + "    gridctx.heads: {time-to-live-seconds: 300}\n")
         await asyncio.to_thread(lone.start)
         await until(partial(is_absent, grid, "k"))
+        first_membership = grid.membership()
+        async with opened(late):
+            assert members != first_membership == late.membership()
+
         await store(grid, "k", b"anew")
+        assert await grid.replace_expiring("k", b"anew", b"copy", 300, {})
+        assert (await grid._heads.get_entry_view("k")).ttl == 300_000  # the new cluster's, with no second call
         assert await scanned(grid) == {"k"}
-        assert grid.membership() not in ("", members)
+    assert [record.exc_info for record in caplog.records] == [None]  # that the cluster is another one
+
+
+async def test_no_call_is_sent_over_a_new_connection_before_it_has_brought_the_members(lone, monkeypatch):
+    news = []
+    async with opened(grid_at(lone.url)) as grid:
+        driver = grid._client._client
+        hear = driver._internal_cluster_service.handle_members_view_event
+        monkeypatch.setattr(driver._internal_cluster_service, "handle_members_view_event", lambda *it: news.append(it))
+        [connection] = driver._connection_manager.active_connections.values()
+        await connection.close_connection("by the test", None)
+        await until(lambda: asyncio.sleep(0, news))
+        with pytest.raises(UnavailableError):
+            await grid.get("absent")
+        hear(*news[0])
+        assert await grid.get("absent") is None
 
 
 async def test_calls_to_a_silent_cluster_end_and_it_is_used_again_once_it_speaks(lone, impatient):
@@ -171,6 +216,7 @@ async def test_calls_to_a_silent_cluster_end_and_it_is_used_again_once_it_speaks
     async with leaving_nothing(), opened(grid_at(address)) as grid:
         async with opened(grid_at(address)) as closed_in_the_outage, opened(grid_at(address)) as idle:
             lone.members[0].pause()
+            await until(partial(is_silent, grid))
             calls = (
                 grid.get("k"),
                 grid.get_blocks("k", ["b"]),

@@ -22,10 +22,10 @@ from gridctx.backends.interfaces import BlockId
 
 _WHOLE, _FINAL, _NULL, _BACKUP_AWARE, _BACKUP_EVENT = 0xC000, 0x2000, 0x400, 0x100, 0x80
 _FRAME = struct.Struct("<iH")
-_REQUEST = struct.Struct("<iHiqiq")  # a frame, then the type, the call, the partition and the caller's thread
+_REQUEST = struct.Struct("<iHiqi")  # a frame, then the type, the call and the partition
 _REPLY = struct.Struct("<iHiqB")  # a frame, then the type, the call, and how many backups will report
 _BACKUP = struct.Struct("<iHiqiq")  # a frame, then the type, the listener, the partition and the call
-_TTL = struct.Struct("<q")
+_LONG = struct.Struct("<q")
 _PAYLOAD = _FRAME.size + wire.PREFIX_SIZE
 _new_message: Callable[..., Any] = OutboundMessage
 
@@ -35,6 +35,8 @@ class Operation(NamedTuple):
     is_harmless_to_resend: bool
     returns_value: bool
     """Otherwise its reply is one frame, which may end with a boolean."""
+    thread: bytes = _LONG.pack(1)
+    """The caller's thread, which matters only to locks. Not every request has the field."""
 
 
 GET = Operation(0x010200, True, True)
@@ -42,6 +44,7 @@ REPLACE_IF_SAME = Operation(0x010500, False, False)
 DELETE = Operation(0x010900, False, False)
 PUT_IF_ABSENT = Operation(0x010E00, False, True)
 SET = Operation(0x010F00, False, False)
+SET_TTL = Operation(0x014300, False, False, thread=b"")
 
 
 class _Call:
@@ -93,8 +96,8 @@ class Calls:
         key_frame, key_hash = _key_frame(key, not values)
         partition = key_hash % partitions.partition_count
         id = invocations._next_correlation_id.get_and_increment()
-        extra = b"" if ttl is None else _TTL.pack(ttl * 1000)
-        first = _REQUEST.pack(_REQUEST.size + len(extra), _WHOLE | _BACKUP_AWARE, operation.type, id, partition, 1)
+        extra = operation.thread if ttl is None else operation.thread + _LONG.pack(ttl * 1000)
+        first = _REQUEST.pack(_REQUEST.size + len(extra), _WHOLE | _BACKUP_AWARE, operation.type, id, partition)
         parts = [first, extra, self._name, key_frame]
         for position, value in enumerate(values, 1):
             flags = _FINAL if position == len(values) else 0
@@ -125,6 +128,12 @@ class Protocol(HazelcastProtocol):
         super().__init__(connection)
         self._connection, self._pending = connection, pending
         self._outgoing: list[bytes] = []
+
+    def connection_lost(self, error: Exception | None) -> None:
+        """As the client's own, without a warning for each attempt to connect that fails."""
+        closing = asyncio.create_task(self._connection.close_connection(None, OSError("The connection was closed")))
+        self._tasks.add(closing)
+        closing.add_done_callback(self._tasks.discard)
 
     def write(self, message: bytes) -> None:
         self.write_parts([bytes(message)])

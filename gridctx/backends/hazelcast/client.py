@@ -1,4 +1,4 @@
-"""Hazelcast's asyncio client, mended. Its private parts are used here and in `calls`, so its version is pinned.
+"""Hazelcast's asyncio client, mended. Its private parts are used throughout this package, so its version is pinned.
 
 As it comes, the client:
 
@@ -10,10 +10,13 @@ As it comes, the client:
 - takes a cancellation for a failed connection, and goes on to the next member;
 - keeps for ever a cancelled call that it would have sent again;
 - reports a wrong cluster name as it does a cluster that is down;
+- logs a traceback for every attempt to connect that fails;
+- returns replies from a changed cluster before it has heard of the change (see `membership`);
 - leaves tasks and half-open connections behind when it shuts down.
 """
 
 import asyncio
+import logging
 import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -26,7 +29,10 @@ from hazelcast.internal.asyncio_proxy.map import Map
 
 from gridctx.backends.hazelcast import wire
 from gridctx.backends.hazelcast.calls import Calls, Protocol
+from gridctx.backends.hazelcast.membership import Membership
 from gridctx.runtime.shielding import shielded
+
+log = logging.getLogger("gridctx")
 
 SILENCE = 5.0
 """Seconds without a word after which a member is given up."""
@@ -45,7 +51,6 @@ class Client:
         self._client = _new_client(
             cluster_members=list(members),
             cluster_name=cluster,
-            cluster_connect_timeout=0,  # one round of the members; `_reconnect` repeats it
             connection_timeout=SILENCE,
             heartbeat_interval=1,
             heartbeat_timeout=SILENCE,
@@ -55,6 +60,7 @@ class Client:
             fail_on_indeterminate_operation_state=True,
         )
         self._manager = self._client._connection_manager
+        self.membership = Membership(self._client)
         self._connections: list[Any] = []
         self._starting: asyncio.Task[None] | None = None
         self._reconnecting: asyncio.Task[None] | None = None
@@ -70,6 +76,8 @@ class Client:
             self._connect,
         )
         self._plain_greet, self._manager._on_auth = self._manager._on_auth, self._greet
+        self._manager._connect = _try_to_connect
+        self._manager._wait_strategy.sleep = _end_round
         self._manager._trigger_cluster_reconnection = self._start_reconnecting
         self._client._invocation_service._retry_if_not_done = self._retry
         heartbeats = self._manager._heartbeat_manager
@@ -102,10 +110,7 @@ class Client:
             self._manager.check_invocation_allowed()
         except (ClientOfflineError, OSError):
             return False
-        return True
-
-    def member_ids(self) -> list[str]:
-        return [str(member.uuid) for member in self._client.cluster_service.get_members()]
+        return self.membership.is_known()
 
     def partition_keys(self) -> list[int]:
         """Return one integer key from each partition."""
@@ -177,7 +182,7 @@ class Client:
         while not (self._is_stopped or self._manager.active_connections):
             try:
                 await self._manager._sync_connect_to_cluster()
-            except HazelcastError:  # no member answered, and the client has logged why
+            except HazelcastError:  # no member answered
                 if not self._is_stopped:
                     await asyncio.sleep(random.uniform(0.2, 0.8))  # noqa: S311  # no secret
 
@@ -189,6 +194,20 @@ class _Pings(set[asyncio.Task[object]]):
         super().discard(task)
         if not task.cancelled():
             task.exception()
+
+
+async def _try_to_connect(member: object, connect: Callable[[object], Awaitable[object]]) -> object:
+    """Return a connection, or None. Calls report an outage, so a failed attempt is only a detail."""
+    try:
+        return await connect(member)
+    except Exception as error:
+        log.debug("Cannot connect to the Hazelcast member %s (%s)", member, type(error).__name__)
+        return None
+
+
+async def _end_round() -> bool:
+    """Tell the client not to try the members again by itself: `_reconnect` does that."""
+    return False
 
 
 async def _within(seconds: float, reply: Awaitable[object]) -> object:

@@ -1,4 +1,9 @@
-"""Heads in one Hazelcast map, and cached blocks in another."""
+"""Heads in one Hazelcast map, and cached blocks in another.
+
+A replace takes no ttl: it gives the entry the map's own. The shipped map has the ttl that most heads want, so that a
+turn is one call. Any other ttl takes a second call, which is unconditional, and so is sent only once the replace is
+known to have succeeded. Where two writers race, a head ends up lasting too long rather than too short.
+"""
 
 import asyncio
 import logging
@@ -6,11 +11,11 @@ import math
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
 
-from hazelcast.errors import HazelcastError
+from hazelcast.errors import HazelcastError, SplitBrainProtectionError
 
 from gridctx.backends.checks import as_bytes, foreign
 from gridctx.backends.hazelcast import wire
-from gridctx.backends.hazelcast.calls import DELETE, GET, PUT_IF_ABSENT, REPLACE_IF_SAME, SET, Calls
+from gridctx.backends.hazelcast.calls import DELETE, GET, PUT_IF_ABSENT, REPLACE_IF_SAME, SET, SET_TTL, Calls
 from gridctx.backends.hazelcast.client import Client
 from gridctx.backends.interfaces import BLOCK_TTL, BlockId, Grid
 from gridctx.errors import CorruptError, InvalidError, OutcomeUnknownError, UnavailableError
@@ -20,6 +25,7 @@ log = logging.getLogger("gridctx")
 PROBE = "gridctx.probe"
 
 NEVER = (2**31 - 1) * 1000  # members report "no limit" as this many milliseconds, or more
+_NO_EXPIRY = 0  # as a ttl
 FAILURES = (HazelcastError, OSError, ExceptionGroup)
 
 
@@ -38,6 +44,9 @@ class HazelcastGrid(Grid):
         self._suffix = f".{store}" if store else ""
         self._timeout = timeout
         self._is_open = False
+        self._probing = asyncio.Lock()
+        self._probed_membership: str | None = None
+        self._map_ttl = _NO_EXPIRY  # in seconds, as those members have it
 
     async def open(self) -> None:
         self._client = Client(self._members, self._cluster, self._timeout)
@@ -78,8 +87,7 @@ class HazelcastGrid(Grid):
     async def put_if_absent(self, key: str, value: bytes, ttl: float) -> bytes | None:
         self._require_online()
         try:
-            # Members round the time of expiry down to a whole second, and take a ttl of 0 for "never".
-            present = await self._on_heads(PUT_IF_ABSENT, key, value, ttl=math.ceil(ttl) + 1)
+            present = await self._on_heads(PUT_IF_ABSENT, key, value, ttl=_at_least(ttl))
         except FAILURES as error:
             raise self._unconfirmed(error) from None
         return None if present is None else as_bytes(present, key, self.address)
@@ -87,9 +95,30 @@ class HazelcastGrid(Grid):
     async def replace_if_same(self, key: str, old: bytes, new: bytes) -> bool:
         self._require_online()
         try:
-            return bool(await self._on_heads(REPLACE_IF_SAME, key, old, new))
+            if not await self._on_heads(REPLACE_IF_SAME, key, old, new):
+                return False
+            # Whatever the probe saw: while members are restarted with a new file, each has its own ttl.
+            return bool(await self._on_heads(SET_TTL, key, ttl=_NO_EXPIRY))
         except FAILURES as error:
             raise self._unconfirmed(error) from None
+
+    async def replace_expiring(self, key: str, old: bytes, new: bytes, ttl: float, blocks: Mapping[str, bytes]) -> bool:
+        self._require_online()
+        try:
+            if blocks:
+                writes = self._send_blocks(key, blocks, BLOCK_TTL)
+                is_replaced, *_ = await asyncio.gather(self._on_heads(REPLACE_IF_SAME, key, old, new), *writes)
+            else:
+                is_replaced = await self._on_heads(REPLACE_IF_SAME, key, old, new)
+            if not is_replaced:
+                return False
+            if self._probed_membership != self._client.membership.text:
+                await self._probe()
+            if self._map_ttl == _NO_EXPIRY or self._map_ttl != math.ceil(ttl):
+                await self._set_expiry(key, new, ttl)
+        except FAILURES as error:
+            raise self._unconfirmed(error) from None
+        return True
 
     async def remove_if_same(self, key: str, old: bytes) -> bool:
         self._require_online()
@@ -110,7 +139,7 @@ class HazelcastGrid(Grid):
                 yield page
 
     def membership(self) -> str:
-        return ",".join(sorted(self._client.member_ids())) if self._is_open else ""
+        return self._client.membership.text if self._is_open else ""
 
     async def get_blocks(self, key: str, names: Sequence[str]) -> dict[str, bytes]:
         self._require_online()
@@ -124,9 +153,7 @@ class HazelcastGrid(Grid):
     async def put_blocks(self, key: str, blocks: Mapping[str, bytes], ttl: int = BLOCK_TTL) -> None:
         self._require_online()
         try:
-            await asyncio.gather(
-                *(self._on_blocks(SET, BlockId(key, name), data, ttl=ttl) for name, data in blocks.items())
-            )
+            await asyncio.gather(*self._send_blocks(key, blocks, ttl))
         except FAILURES as error:
             raise self._unconfirmed(error) from None
 
@@ -137,10 +164,21 @@ class HazelcastGrid(Grid):
         except FAILURES as error:
             raise self._unconfirmed(error) from None
 
+    def _send_blocks(self, key: str, blocks: Mapping[str, bytes], ttl: int) -> list["asyncio.Future[Any]"]:
+        return [self._on_blocks(SET, BlockId(key, name), data, ttl=ttl) for name, data in blocks.items()]
+
+    async def _set_expiry(self, key: str, value: bytes, ttl: float) -> None:
+        # Take the expiry away again if it may have hit another value. Otherwise:
+        #   A writes a copy;  B writes a head that must last;  A sets its ttl;  B's head expires.
+        setting = self._on_heads(SET_TTL, key, ttl=_at_least(ttl))
+        _, present = await asyncio.gather(setting, self._on_heads(GET, key))
+        if present is not None and present != value:
+            await self._on_heads(SET_TTL, key, ttl=_NO_EXPIRY)
+
     async def _start(self) -> None:
         try:
             await self._client.start()
-            await self._warn_of_expiry()
+            await self._probe()
         except FAILURES as error:
             if self._client.name_refused:
                 raise InvalidError(
@@ -149,22 +187,27 @@ class HazelcastGrid(Grid):
                 ) from None
             raise UnavailableError(f"Cannot connect to {self.address} ({name_of(error)})") from None
 
-    async def _warn_of_expiry(self) -> None:
-        """A client cannot read a map's settings, but it can see what they do to an entry.
+    async def _probe(self) -> None:
+        """Learn the map's ttl, once for each membership. A client cannot read it, but sees what it does to an entry.
 
-        All replicas use one key, so that the next to start removes a probe whose writer died.
+        All replicas use one key, so that the next to probe removes an entry whose writer died.
         """
-        entry = None
-        while entry is None:  # another replica has removed it, and is done
-            await self._heads.set(PROBE, b"")
-            entry = await self._heads.get_entry_view(PROBE)
-        await self._heads.delete(PROBE)
-        for setting, limit in (("time-to-live-seconds", entry.ttl), ("max-idle-seconds", entry.max_idle)):
-            if 0 < limit < NEVER:
-                log.warning(
-                    "The map %s at %s has %s: %d, so it can drop unflushed commits. Set that to 0.",
-                    *(self._heads.name, self.address, setting, limit // 1000),
-                )
+        async with self._probing:
+            membership = self._client.membership.text
+            if membership == self._probed_membership:
+                return
+            entry = None
+            while entry is None:  # another replica has removed it, and is done
+                await self._heads.set(PROBE, b"")
+                entry = await self._heads.get_entry_view(PROBE)
+            await self._heads.delete(PROBE)
+            self._map_ttl = entry.ttl // 1000 if 0 < entry.ttl < NEVER else _NO_EXPIRY
+            self._probed_membership = membership
+        if 0 < entry.max_idle < NEVER:  # which no call can take off an entry
+            log.warning(
+                "The map %s at %s has max-idle-seconds: %d, so it can drop commits of grid durability. Set that to 0.",
+                *(self._heads.name, self.address, entry.max_idle // 1000),
+            )
 
     def _require_online(self) -> None:
         """Only here is "offline" proof that nothing was sent: later, the same error can end a resend."""
@@ -180,4 +223,13 @@ class HazelcastGrid(Grid):
 
 def name_of(error: BaseException) -> str:
     """Only the kind of an error is passed on, because a member's own text can quote the request."""
-    return name_of(error.exceptions[0]) if isinstance(error, ExceptionGroup) else type(error).__name__
+    if isinstance(error, ExceptionGroup):
+        return name_of(error.exceptions[0])
+    if isinstance(error, SplitBrainProtectionError):
+        return "split-brain protection: the cluster has fewer members than its minimum-cluster-size"
+    return type(error).__name__
+
+
+def _at_least(ttl: float) -> int:
+    """Members round the time of expiry down to a whole second, and take a ttl of 0 for "never"."""
+    return math.ceil(ttl) + 1
