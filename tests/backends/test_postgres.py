@@ -13,7 +13,7 @@ from gridctx.backends.addresses import tiers
 from gridctx.backends.interfaces import BlockId
 from gridctx.backends.postgres import archive as postgres_archive
 from gridctx.errors import CorruptError, InvalidError, UnavailableError
-from tests.backends.helpers import BINARY, TIMEOUT, archive_at, opened, opened_at_once, row, scanned, store, until
+from tests.backends.helpers import BINARY, TIMEOUT, archive_at, opened, opened_at_once, row, store, until
 from tests.postgres_servers import SERVER_CONNECTIONS, new_name
 
 BOTH_WAYS = pytest.mark.parametrize("way", ["direct", "pooled"])
@@ -130,7 +130,7 @@ async def test_the_grid_is_updated_in_place_and_cleaned_and_nothing_is_compresse
             for number in range(9):
                 assert await grid.replace_if_same("k", b"%d" % number * 500, b"%d" % (number + 1) * 500)
             await grid.put_if_absent("expired", b"", 0)
-            await scanned(grid)
+            await grid._sweep()
             await archive.write_heads([row("k", data=bytes(50_000))])
             await archive.write_blocks({BlockId("k", "b"): bytes(50_000)})
         assert await admin.fetchval("SELECT array_agg(key) FROM gridctx_grid") == ["k"]

@@ -14,6 +14,10 @@ from gridctx.backends.postgres.source import Source
 from gridctx.chain.keys import split_key
 from gridctx.errors import CorruptError, GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
 
+# Only `on` and `remote_apply` wait for the disks of both the primary and its synchronous standby.
+_DURABLY = """CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN true
+    ELSE set_config('synchronous_commit', 'on', true) = 'on' END"""
+
 
 class Database:
     """Each call is one statement, and so one transaction. Its connections live while either tier is open.
@@ -29,15 +33,22 @@ class Database:
         """Those that are open."""
         self.tenant: str | None = None
         """The role's name, if it has been granted only some namespaces."""
-        self._source, self._timeout = source, timeout
+        self.prefixes: list[str] = []
+        """How the keys that a `tenant` may use begin."""
+        self.timeout = timeout
+        self._source = source
         self._pool = Pool(source, timeout)
         self._opening = asyncio.Lock()
         self._is_open = False
 
-    def admits(self, keys: str, *, writing: bool = False) -> str:
-        """Return the condition that every statement has, on an array of the keys that it is about."""
-        patience = f", {min(math.ceil(self._timeout * 1000), 2**31 - 1)}" if writing else ""
-        return f"(SELECT {self.schema}.gridctx_admit({keys}{patience}))"
+    def admits_read(self, keys: str) -> str:
+        """Return the condition that every read has, on an array of the keys that it is about."""
+        return f"(SELECT {self.schema}.gridctx_admit({keys}))"
+
+    def admits_write(self, keys: str, lock_timeout: float) -> str:
+        """Return the same for a write. It also makes the commit durable, and limits each wait for a lock."""
+        milliseconds = min(math.ceil(lock_timeout * 1000), 2**31 - 1)
+        return f"(SELECT {self.schema}.gridctx_admit({keys}, {milliseconds}) AND {_DURABLY})"
 
     async def open(self, tier: Tier) -> None:
         self.tiers.add(tier)
@@ -52,12 +63,16 @@ class Database:
             self._is_open = False
             await self._pool.close()
 
-    async def read(self, query: str, *arguments: object, about: Sequence[str] = ()) -> list[Any]:
-        """`about` is the array that the query gives to `admits`."""
-        return await self._run(query, arguments, about, is_write=False)
+    async def read(
+        self, query: str, *arguments: object, about: Sequence[str] = (), keep_plan: bool = False
+    ) -> list[Any]:
+        """`about` is the array in the query's condition. `keep_plan` is for a frequent query with one good plan."""
+        return await self._run(query, arguments, about, is_write=False, keep_plan=keep_plan)
 
-    async def write(self, query: str, *arguments: object, about: Sequence[str] = ()) -> list[Any]:
-        return await self._run(query, arguments, about, is_write=True)
+    async def write(
+        self, query: str, *arguments: object, about: Sequence[str] = (), keep_plan: bool = False
+    ) -> list[Any]:
+        return await self._run(query, arguments, about, is_write=True, keep_plan=keep_plan)
 
     async def _set_up(self) -> None:
         """Where the schema exists, this only reads."""
@@ -87,9 +102,16 @@ class Database:
         if is_limited and not prefixes:
             raise self._no_rights()
         self.tenant = role if is_limited and "" not in prefixes else None
+        self.prefixes = prefixes if self.tenant else []
 
     async def _run(
-        self, query: str, arguments: Sequence[object] | None, about: Sequence[str], *, is_write: bool
+        self,
+        query: str,
+        arguments: Sequence[object] | None,
+        about: Sequence[str],
+        *,
+        is_write: bool,
+        keep_plan: bool = False,
     ) -> list[Any]:
         """With no arguments at all, `query` is a script."""
         pool = self._pool
@@ -101,12 +123,12 @@ class Database:
                     await link.connection.execute(query)
                     rows = []
                 else:
-                    statement = await link.statement(query)
+                    statement = await link.statement(query, keep_plan=keep_plan)
                     may_be_applied = is_write
                     rows = await statement.fetch(*arguments)
             except DRIVER_ERRORS as error:
                 is_refused = failures.is_rolled_back(error)
-                if is_refused and arguments is not None and code_of(error) != failures.READ_ONLY:
+                if is_refused and arguments is not None and code_of(error) not in failures.WRONG_SESSION:
                     pool.keep(link)
                 else:
                     pool.drop(link)
@@ -115,7 +137,7 @@ class Database:
             except BaseException:
                 # A write that is cancelled while it waits for a synchronous standby would be seen without that.
                 (pool.drop if is_write else pool.drop_soon)(link)
-                if time.monotonic() - started > self._timeout / 2:
+                if time.monotonic() - started > self.timeout / 2:
                     pool.drop_idle()
                 raise
             pool.keep(link)

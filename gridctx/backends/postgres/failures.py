@@ -12,6 +12,9 @@ CONNECT_ERRORS = (*DRIVER_ERRORS, ValueError, KeyError)
 NOT_GRANTED = "GX001"
 NO_PRIVILEGE = "42501"
 READ_ONLY = "25006"
+DISK_FULL = "53100"
+WRONG_SESSION = (READ_ONLY, "42P05")
+"""The server is a standby, or another client has named a statement in this session."""
 DAMAGED = ("3F000", "42P01", "42703", "42804", "42883", "XX001", "XX002")
 """A schema, table, column or function is missing or of another type; or a page is damaged."""
 
@@ -56,5 +59,7 @@ def refusal(error: BaseException) -> str | None:
 def describe(error: BaseException) -> str:
     if isinstance(error, asyncpg.TargetServerAttributeNotMatched) or code_of(error) == READ_ONLY:
         return "it is a standby, or read-only"
+    if code_of(error) == DISK_FULL:
+        return f"its disk is full, code {DISK_FULL}"
     name = type(error).__name__
     return f"{name}, code {code}" if (code := code_of(error)) else name

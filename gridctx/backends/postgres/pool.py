@@ -5,6 +5,7 @@ round trip. This one runs no tasks, so it also works after `asyncio.run` has can
 """
 
 import asyncio
+import hashlib
 import ssl
 from typing import Any
 from urllib.parse import urlencode
@@ -17,19 +18,39 @@ from gridctx.backends.postgres.source import Source
 
 _TIME_TO_CANCEL = 1.0
 
+# A plan that is kept has to suit the table however it grows, so it may not scan one that is small for the moment.
+# Before version 18, a scan that cannot be avoided then looks costly enough to be compiled, unless `jit` is off.
+_CLAIM_SESSION = """
+    SELECT set_config('enable_seqscan', 'off', false), set_config('jit', 'off', false) WHERE pg_backend_pid() = $1"""
+
 
 class Link:
-    """A connection that keeps no state on the server, since a pooler may change the server under it."""
+    """A connection. It keeps no state on the server if there is a pooler, which may change the server under it."""
 
     def __init__(self, connection: "asyncpg.Connection[Any]") -> None:
         self.connection = connection
         self._described: dict[str, PreparedStatement[Any]] = {}
+        self._is_direct: bool | None = None
 
-    async def statement(self, query: str) -> "PreparedStatement[Any]":
-        """Ask for a query's types once. It has no name, so each run sends it again, in a single round trip."""
+    async def statement(self, query: str, *, keep_plan: bool = False) -> "PreparedStatement[Any]":
+        """Ask for a query's types once. Each run then takes a single round trip.
+
+        A statement with no name is sent and planned at every run. With `keep_plan` it gets a name, unless there is a
+        pooler. The name comes from the text, so it cannot stand for another statement in any session.
+        """
         if query not in self._described:
-            self._described[query] = await self.connection.prepare(query, name="")
+            name = ""
+            if keep_plan and await self._has_own_session():
+                name = f"gridctx_{hashlib.sha256(query.encode()).hexdigest()[:32]}"
+            self._described[query] = await self.connection.prepare(query, name=name)
         return self._described[query]
+
+    async def _has_own_session(self) -> bool:
+        """A pooler greets its client with a process id of its own making, since it has to route cancellations."""
+        if self._is_direct is None:
+            claim = await self.statement(_CLAIM_SESSION)
+            self._is_direct = bool(await claim.fetch(self.connection.get_server_pid()))
+        return self._is_direct
 
 
 class Pool:
