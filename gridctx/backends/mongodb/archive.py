@@ -1,27 +1,37 @@
 """Heads and blocks in MongoDB. Every filter on a context names its shard key, so it reaches one shard."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from contextlib import contextmanager
+from itertools import compress
+from typing import Any, NamedTuple, TypeVar
 
 from pymongo import DeleteOne, InsertOne, ReplaceOne
 from pymongo.errors import BulkWriteError
 
-from gridctx.backends.checks import as_bytes, as_row
-from gridctx.backends.interfaces import Archive, BlockId, Row
+from gridctx.backends.checks import as_bytes
+from gridctx.backends.interfaces import Append, Archive, BlockId, Row, Shortening
+from gridctx.backends.mongodb import heads
+from gridctx.backends.mongodb.heads import Document
 from gridctx.backends.mongodb.layout import BLOCKS, HEADS, Layout
 from gridctx.backends.mongodb.server import Server
+from gridctx.errors import OutcomeUnknownError, UnavailableError
 
 T = TypeVar("T")
-Document = dict[str, Any]
 
 _DUPLICATE_KEY = 11000
-_FIELDS = ("_id", *Row._fields[1:])
 _BATCH = 1000  # keys in one query, which keeps it far below the 16 MB of a command
+_COMMAND_BYTES = 12 << 20  # of data, which leaves room for the rest of a batch of statements
+_MARK_SIZE = 12
+
+
+class _Change(NamedTuple):
+    key: str
+    statement: Document
+    size: int
 
 
 class MongoArchive(Archive):
-    """A head is a document with the fields of `Row`, less those that are None. Its key is the `_id`."""
-
     def __init__(self, server: Server) -> None:
         self.address = server.address
         self._server = server
@@ -38,15 +48,34 @@ class MongoArchive(Archive):
         found: list[Document] = []
         for batch in _batches(keys):
             found += await self._find(HEADS, {"_id": {"$in": batch}})
-        return {document["_id"]: self._row(document) for document in found}
+        return {document["_id"]: heads.to_row(document, self.address) for document in found}
 
     async def write_heads(self, rows: Sequence[Row]) -> list[bool]:
         # A row of another revision does not match, so the upsert inserts, and its `_id` is refused.
         writes = [
-            ReplaceOne({"_id": row.key, "revision": row.revision - 1}, _document(row), upsert=True) for row in rows
+            ReplaceOne({"_id": row.key, "revision": row.revision - 1}, heads.to_document(row), upsert=True)
+            for row in rows
         ]
         refused = await self._write(HEADS, writes)
         return [index not in refused for index in range(len(rows))]
+
+    async def append_to_heads(self, appends: Sequence[Append]) -> list[bool]:
+        mark = os.urandom(_MARK_SIZE)
+        changes = [_Change(each.key, heads.appending(each, mark), len(each.data)) for each in appends]
+        changed, earlier = await self._change_heads(changes, mark)
+        if rest := [each for each in appends if each.key in earlier]:
+            with _after_a_write():
+                changed.update(compress([each.key for each in rest], await super().append_to_heads(rest)))
+        return [each.key in changed for each in appends]
+
+    async def shorten_heads(self, shortenings: Sequence[Shortening]) -> list[bool]:
+        mark = os.urandom(_MARK_SIZE)
+        changes = [_Change(each.row.key, heads.shortening(each, mark), len(each.data)) for each in shortenings]
+        changed, earlier = await self._change_heads(changes, mark)
+        if rest := [each for each in shortenings if each.row.key in earlier]:
+            with _after_a_write():
+                changed.update(compress([each.row.key for each in rest], await super().shorten_heads(rest)))
+        return [each.row.key in changed for each in shortenings]
 
     async def remove_head(self, key: str, revision: int) -> None:
         await self._write(HEADS, [DeleteOne({"_id": key, "revision": revision})])
@@ -66,7 +95,7 @@ class MongoArchive(Archive):
         order = [("updated_at", -1), ("_id", -1)]
         index = "by_namespace" if owner is None else "by_owner"
         found = await self._find(HEADS, query, sort=order, limit=limit, hint=index)
-        return [self._row(document) for document in found]
+        return [heads.to_row(document, self.address) for document in found]
 
     async def list_keys(self, after: str, limit: int) -> list[str]:
         if limit <= 0:
@@ -129,14 +158,59 @@ class MongoArchive(Archive):
                 return {failure["index"] for failure in failures}
         return set()
 
-    def _row(self, document: Document) -> Row:
-        fields = map(document.get, _FIELDS)
-        # Large numbers come back as bson's own subclass of int.
-        return as_row([int(field) if isinstance(field, int) else field for field in fields], self.address)
+    async def _change_heads(self, changes: Sequence[_Change], mark: bytes) -> tuple[set[str], set[str]]:
+        """Return the keys that are known to have changed, and those whose documents are of an earlier release."""
+        changed: set[str] = set()
+        earlier: set[str] = set()
+        for batch in _commands(changes):
+            keys = [change.key for change in batch]
+            if await self._update([change.statement for change in batch]) == len(batch):
+                changed.update(keys)
+                continue
+            # The reply does not say which. A mark that a later write has replaced makes a False, which is allowed.
+            with _after_a_write():
+                found = await self._find(HEADS, {"_id": {"$in": keys}}, projection=["mark", "ending"])
+            changed.update(document["_id"] for document in found if document.get("mark") == mark)
+            earlier.update(document["_id"] for document in found if "ending" not in document)
+        return changed, earlier
+
+    async def _update(self, statements: Sequence[Document]) -> int:
+        """Return how many heads changed.
+
+        Unlike `bulk_write`, a plain command is sent only once. That spares the server a record of each statement.
+        """
+        with self._server.writing():
+            collection = self._server.collection(HEADS)
+            reply = await collection.database.command(
+                "update", HEADS.name, updates=statements, ordered=False, writeConcern=collection.write_concern.document
+            )
+            failures = reply.get("writeErrors", [])
+            unconfirmed = [reply["writeConcernError"]] if "writeConcernError" in reply else []
+            if failures or unconfirmed:
+                raise BulkWriteError({"writeErrors": failures, "writeConcernErrors": unconfirmed})
+        return int(reply["nModified"])
 
 
-def _document(row: Row) -> Document:
-    return {name: value for name, value in zip(_FIELDS, row, strict=True) if value is not None}
+@contextmanager
+def _after_a_write() -> Iterator[None]:
+    """A read that fails here must not pass for a write that was never applied."""
+    try:
+        yield
+    except UnavailableError as error:
+        raise OutcomeUnknownError(f"A batch may have been written in part: {error}") from None
+
+
+def _commands(changes: Sequence[_Change]) -> Iterator[list[_Change]]:
+    batch: list[_Change] = []
+    size = 0
+    for change in changes:
+        if batch and (len(batch) == _BATCH or size + change.size > _COMMAND_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(change)
+        size += change.size
+    if batch:
+        yield batch
 
 
 def _batches(items: Sequence[T]) -> Iterator[list[T]]:

@@ -5,6 +5,7 @@ A user may bring a client of either. Our own is PyMongo's, since Motor's threads
 
 import asyncio
 import contextvars
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,12 +42,12 @@ class OwnClient:
     @classmethod
     async def connect(cls, uri: str) -> Self:
         """It connects on first use. Making a client reads certificates, so a thread does it."""
-        return cls(uri, await asyncio.to_thread(pymongo.AsyncMongoClient, uri))
+        return cls(uri, await asyncio.to_thread(_new_client, uri))
 
     def current(self) -> Any:
         if self._witness.done():
             warnings.filterwarnings("ignore", _LATE_GENERATOR, ResourceWarning)
-            self._clients.append(pymongo.AsyncMongoClient(self._uri))
+            self._clients.append(_new_client(self._uri))
             self._witness = _start_witness()
         return self._clients[-1]
 
@@ -63,6 +64,13 @@ class OwnClient:
                 except RuntimeError as error:
                     if not is_shut_down(error):
                         raise
+
+
+def _new_client(uri: str) -> Any:
+    """All shards share the connections to a router, so requests that wait for a dead one would fill a bounded pool."""
+    if re.search(r"[?&;]maxPoolSize=", uri, re.IGNORECASE):
+        return pymongo.AsyncMongoClient(uri)
+    return pymongo.AsyncMongoClient(uri, maxPoolSize=None)
 
 
 def _start_witness() -> "asyncio.Task[Any]":

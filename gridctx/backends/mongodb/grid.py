@@ -1,7 +1,7 @@
 """Active heads in MongoDB, for a store that has no other grid."""
 
 import math
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
 
 from gridctx.backends.checks import as_bytes
@@ -34,7 +34,7 @@ class MongoGrid(Grid):
         return None if found is None else as_bytes(found.get("value"), key, self.address)
 
     async def put_if_absent(self, key: str, value: bytes, ttl: float) -> bytes | None:
-        new = {"_id": "$_id", "value": value, "expires_at": {"$add": ["$$NOW", math.ceil(ttl * 1000)]}}
+        new = {"_id": "$_id", "value": value, "expires_at": _in_seconds(ttl)}
         # An upsert starts from a document with nothing but its `_id`.
         is_present = {"$and": [{"$gt": [{"$size": {"$objectToArray": "$$ROOT"}}, 1]}, _UNEXPIRED]}
         with self._server.writing():
@@ -52,6 +52,12 @@ class MongoGrid(Grid):
     async def replace_if_same(self, key: str, old: bytes, new: bytes) -> bool:
         with self._server.writing():
             result = await self._collection.replace_one(_holding(key, old), {"_id": key, "value": new})
+        return bool(result.matched_count)
+
+    async def replace_expiring(self, key: str, old: bytes, new: bytes, ttl: float, blocks: Mapping[str, bytes]) -> bool:
+        change = [{"$set": {"value": new, "expires_at": _in_seconds(ttl)}}]
+        with self._server.writing():
+            result = await self._collection.update_one(_holding(key, old), change)
         return bool(result.matched_count)
 
     async def remove_if_same(self, key: str, old: bytes) -> bool:
@@ -74,6 +80,10 @@ class MongoGrid(Grid):
     @property
     def _collection(self) -> Any:
         return self._server.collection(GRID)
+
+
+def _in_seconds(seconds: float) -> dict[str, Any]:
+    return {"$add": ["$$NOW", math.ceil(seconds * 1000)]}
 
 
 def _holding(key: str, value: bytes) -> dict[str, Any]:

@@ -12,6 +12,7 @@ log = logging.getLogger("gridctx")
 
 _VERSION = 1
 UNAUTHORIZED = 13
+OUT_OF_DISK_SPACE = 14031
 _INVALID_OPTIONS = 72
 
 
@@ -52,9 +53,14 @@ async def set_up(collection: Any, layout: Layout) -> None:
     present = await collection.index_information()
     missing = [index for index in layout.indexes if index.document["name"] not in present]
     is_hashed = any(list(index["key"]) == [(layout.shard_key, "hashed")] for index in present.values())
-    # The hashed index appears before sharding is complete, and the other indexes only afterwards.
-    if (missing or not is_hashed) and await _is_behind_router(collection):
-        await _shard(collection, layout)
+    try:
+        # The hashed index appears before sharding is complete, and the other indexes only afterwards.
+        if (missing or not is_hashed) and await _is_behind_router(collection):
+            await _shard(collection, layout)
+    except OperationFailure as error:
+        if missing or error.code != OUT_OF_DISK_SPACE:
+            raise
+        log.warning("%s stays on one shard, because a disk is full.", collection.full_name)
     if missing:
         await collection.create_indexes(missing)
 

@@ -19,11 +19,12 @@ from pymongo.errors import (
 from pymongo.read_concern import ReadConcern
 
 from gridctx.backends.mongodb import driver
-from gridctx.backends.mongodb.layout import UNAUTHORIZED, Layout, refuse_newer, set_up
+from gridctx.backends.mongodb.layout import OUT_OF_DISK_SPACE, UNAUTHORIZED, Layout, refuse_newer, set_up
 from gridctx.backends.mongodb.source import Source
 from gridctx.errors import GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
 
 AUTHENTICATION_FAILED = 18
+_DISK_FULL = "its disk is full"
 
 
 class Server:
@@ -114,7 +115,8 @@ def describe_failure(error: Exception) -> str:
         return f"{name}: {str(error).partition(', Timeout: ')[0]}"
     if isinstance(error, BulkWriteError):
         failures = [*error.details["writeErrors"], *error.details["writeConcernErrors"]]
-        return f"{name}, codes {sorted({failure.get('code', 0) for failure in failures})}"
+        codes = sorted({failure.get("code", 0) for failure in failures})
+        return f"{_DISK_FULL if OUT_OF_DISK_SPACE in codes else name}, codes {codes}"
     if isinstance(error, OperationFailure):
-        return f"{name}, code {error.code}"
+        return f"{_DISK_FULL if error.code == OUT_OF_DISK_SPACE else name}, code {error.code}"
     return name
