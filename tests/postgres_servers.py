@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 import socket
+import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 
 from gridctx.cli.local import Server
 from gridctx.cli.local.ports import HOST
-from gridctx.cli.local.postgres import Postgres
+from gridctx.cli.local.postgres import Postgres, without_root
 from tests.programs import from_debian
 
 CONTRACT = ["direct_to_postgres", "pooled_to_postgres"]
@@ -84,6 +85,22 @@ def running_postgres(directory):
         yield server
     finally:
         server.discard()
+
+
+@contextmanager
+def running_standby(directory, primary):
+    """A copy of `primary` that follows it."""
+    with running_postgres(directory) as standby:
+        standby.stop()
+        owner = standby.data.owner()
+        shutil.rmtree(standby.data)
+        standby.data.mkdir(mode=0o700)
+        shutil.chown(standby.data, owner)
+        options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", f"--dbname={primary.url}"]
+        command = [*without_root(), standby.programs / "pg_basebackup", *options, f"--pgdata={standby.data}"]
+        subprocess.run(command, cwd="/", env=standby.environment(), check=True)
+        standby.start()
+        yield standby
 
 
 @pytest.fixture(scope="session")

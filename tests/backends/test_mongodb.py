@@ -4,13 +4,14 @@ import asyncio
 import logging
 from contextlib import ExitStack
 
+import bson
 import pytest
 from motor.motor_asyncio import AsyncIOMotorClient
 from pymongo import AsyncMongoClient, MongoClient, monitoring
 
 import gridctx
 from gridctx.backends.addresses import tiers
-from gridctx.backends.interfaces import BlockId
+from gridctx.backends.interfaces import BlockId, Shortening
 from gridctx.errors import CorruptError, InvalidError
 from tests.backends.helpers import (
     BINARY,
@@ -23,6 +24,7 @@ from tests.backends.helpers import (
     store,
     unique,
 )
+from tests.backends.test_archive_contract import SHORT, append
 
 SHARD_KEYS = {"gridctx_heads": "_id", "gridctx_blocks": "_id.key", "gridctx_grid": "_id"}
 
@@ -101,7 +103,10 @@ async def test_every_call_on_a_context_reaches_one_shard_and_both_are_used(pair,
             "replace a head": (archive.write_heads, [row(key, 2)]),
             "refuse a head": (archive.write_heads, [row(key, 2)]),
             "read a head": (archive.read_heads, [key]),
-            "remove a head": (archive.remove_head, key, 2),
+            "append": (archive.append_to_heads, [append(key, b"new")]),
+            "refuse an append": (archive.append_to_heads, [append(key, b"new")]),
+            "shorten": (archive.shorten_heads, [Shortening(row(key, 2), SHORT)]),
+            "remove a head": (archive.remove_head, key, 4),
             "write blocks": (archive.write_blocks, dict.fromkeys(ids, BINARY)),
             "read blocks": (archive.read_blocks, ids),
             "read a block": (archive.read_blocks, ids[:1]),
@@ -110,6 +115,7 @@ async def test_every_call_on_a_context_reaches_one_shard_and_both_are_used(pair,
             "put": (grid.put_if_absent, key, BINARY, 60),
             "get": (grid.get, key),
             "replace": (grid.replace_if_same, key, BINARY, b"new"),
+            "replace with a copy": (grid.replace_expiring, key, b"new", b"new", 60, {}),
             "remove": (grid.remove_if_same, key, b"new"),
         }
         for name, (method, *arguments) in calls.items():
@@ -165,12 +171,14 @@ async def test_a_lax_client_is_overruled_and_stays_open(pair, sharded, kind):
         commands.take_names()
         await archive.write_heads([row(f"k{number}") for number in range(200)])
         await grid.put_if_absent("k", BINARY, 60)
+        assert all(await archive.append_to_heads([append(f"k{number}", b"new") for number in range(200)]))
+        assert all(await archive.shorten_heads([Shortening(row(f"k{number}"), SHORT) for number in range(200)]))
         await archive.read_heads([f"k{number}" for number in range(200)])
         await grid.get("k")
-    writes, reads = commands.sent[:2], commands.sent[2:]
-    assert commands.take_names() == ["update", "findAndModify", "find", "find"]
+    writes, reads = commands.sent[:4], commands.sent[4:]
+    assert commands.take_names() == ["update", "findAndModify", "update", "update", "find", "find"]
     assert writes[0]["ordered"] is False
-    assert [write["writeConcern"] for write in writes] == [{"w": "majority", "j": True}] * 2
+    assert [write["writeConcern"] for write in writes] == [{"w": "majority", "j": True}] * 4
     assert [read["readConcern"] for read in reads] == [{"level": "majority"}] * 2
     assert [read.get("$readPreference") for read in reads] == [None] * 2
 
@@ -217,12 +225,43 @@ async def test_both_tiers_share_a_client_until_the_last_is_closed(sharded, caplo
     assert caplog.text.count("Stopped topology monitoring") == 1
 
 
+async def test_documents_of_an_earlier_release_are_read_and_changed(pair, router):
+    _, archive = pair
+    earlier = {"revision": 1, "generation": 1, "data": BINARY, "namespace": "app", "updated_at": 1000}
+    router.backends.gridctx_heads.insert_many([{"_id": key, **earlier} for key in "abcd"])
+    assert await archive.read_heads(["a"]) == {"a": row("a")}
+    assert await archive.write_heads([row("a", 2)]) == [True]
+    batch = [append("a", b"new"), append("b", b"new"), append("c", b"new", after=BINARY[:-1])]
+    assert await archive.append_to_heads(batch) == [True, True, False]
+    assert await archive.shorten_heads([Shortening(row("d"), SHORT)]) == [True]
+    rows = [row("a", 3, data=BINARY + b"new"), row("b", 2, data=BINARY + b"new"), row("c"), row("d", 2, data=SHORT)]
+    assert await archive.read_heads(list("abcd")) == {each.key: each for each in rows}
+
+
+async def test_an_append_is_replicated_without_the_rest_of_its_row(replica_set):
+    key, piece = unique(), bytes(5000) + BINARY
+    async with opened(archive_at(replica_set)) as archive, AsyncMongoClient(replica_set) as client:
+        await archive.write_heads([row(key, data=piece)])
+        for data in piece, piece, b"new":
+            assert await archive.append_to_heads([append(key, data)]) == [True]
+        last = await client.local["oplog.rs"].find_one({"o2._id": key}, sort=[("$natural", -1)])
+    assert b"new" in bson.encode(last)
+    assert len(bson.encode(last)) < 1000
+
+
 async def test_foreign_documents_are_corrupt_and_not_quoted(pair, router):
     grid, archive = pair
     router.backends.gridctx_heads.insert_one({"_id": "k", "revision": 1, "data": "secret"})
+    await archive.write_heads([row("array"), row("piece")])
+    router.backends.gridctx_heads.update_one({"_id": "array"}, {"$set": {"pieces": "secret"}})
+    router.backends.gridctx_heads.update_one({"_id": "piece"}, {"$set": {"pieces": [{"data": "secret"}]}})
     router.backends.gridctx_blocks.insert_one({"_id": {"key": "k", "name": "b"}, "data": "secret"})
     router.backends.gridctx_grid.insert_many([{"_id": "k", "other": "secret"}, {"_id": 7, "value": b""}])
-    reads = (grid.get("k"), grid.put_if_absent("k", BINARY, 60), archive.read_heads(["k"]))
+    reads = (
+        grid.get("k"),
+        grid.put_if_absent("k", BINARY, 60),
+        *(archive.read_heads([key]) for key in ("k", "array", "piece")),
+    )
     for read in (*reads, archive.read_blocks([BlockId("k", "b")])):
         with pytest.raises(CorruptError) as caught:
             await read

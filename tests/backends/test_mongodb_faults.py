@@ -9,7 +9,8 @@ from pymongo import MongoClient
 
 import gridctx
 from gridctx.backends.addresses import tiers
-from gridctx.backends.interfaces import BlockId
+from gridctx.backends.interfaces import BlockId, Shortening
+from gridctx.backends.mongodb.layout import HEADS
 from gridctx.cli.local import MongoReplicaSet, ShardedMongo
 from gridctx.errors import InvalidError, OutcomeUnknownError, UnavailableError
 from tests.backends.helpers import (
@@ -25,6 +26,7 @@ from tests.backends.helpers import (
     unique,
     until,
 )
+from tests.backends.test_archive_contract import SHORT, append
 
 pytestmark = pytest.mark.cluster
 
@@ -108,12 +110,65 @@ async def test_without_a_majority_neither_a_write_nor_a_refusal_is_believed(serv
         "writeConcernError": {"code": 100, "errmsg": "no majority"},
     }
     async with opened(archive_at(server.url)) as archive:
-        assert server.ask("configureFailPoint", "failCommand", mode={"times": 4}, data=fault)
+        assert server.ask("configureFailPoint", "failCommand", mode={"times": 8}, data=fault)
         for _ in ("stored", "refused"):
             with pytest.raises(OutcomeUnknownError):
                 await archive.write_heads([row("k")])
             with pytest.raises(OutcomeUnknownError):
                 await archive.write_blocks({BlockId("k", "b"): BINARY})
+            with pytest.raises(OutcomeUnknownError):
+                await archive.append_to_heads([append("k", b"new")])
+            with pytest.raises(OutcomeUnknownError):
+                await archive.shorten_heads([Shortening(row("k"), SHORT)])
+
+
+async def test_a_batch_whose_outcome_cannot_be_read_is_not_said_to_have_failed(server):
+    async with opened(archive_at(f"mongodb://{server.address}/{unique()}")) as archive:
+        await archive.write_heads([row("k")])
+        fault = {
+            "failCommands": ["find"],
+            "errorCode": 8,
+            "namespace": f"{archive.address.rpartition('/')[2]}.gridctx_heads",
+        }
+        assert server.ask("configureFailPoint", "failCommand", mode={"times": 1}, data=fault)
+        with pytest.raises(OutcomeUnknownError):
+            await archive.append_to_heads([append("k", b"new"), append("missing", b"new")])
+        assert await archive.read_heads(["k"]) == {"k": row("k", 2, data=BINARY + b"new")}
+
+
+async def test_a_store_with_a_full_disk_opens_and_reads_and_its_writes_say_why_they_fail(server):
+    name = unique()
+    make = tiers(None, f"mongodb://{server.address}/{name}?appName={name}", timeout=TIMEOUT)
+    grid, archive = make()
+    async with opened_at_once(grid, archive):
+        await archive.write_heads([row("k")])
+    writes = ["insert", "update", "delete", "findAndModify", "create", "createIndexes"]
+    fault = {"failCommands": writes, "errorCode": 14031, "appName": name}
+    assert server.ask("configureFailPoint", "failCommand", mode="alwaysOn", data=fault)
+    grid, archive = make()
+    async with opened_at_once(grid, archive):
+        for write in archive.append_to_heads([append("k", b"new")]), archive.write_heads([row("k", 2)]):
+            with pytest.raises(OutcomeUnknownError, match="disk is full"):
+                await write
+        assert await archive.read_heads(["k"]) == {"k": row("k")}
+
+
+async def test_requests_to_a_silent_shard_hold_up_no_other(breakable_cluster, sharded):
+    healthy, silent = breakable_cluster.mongodb.shards
+    async with opened(archive_at(sharded)) as archive, opened(archive_at(f"{sharded}?maxpoolsize=7")) as bounded:
+        assert bounded._server.collection(HEADS).database.client.options.pool_options.max_pool_size == 7
+        keys = {f"k{number}" for number in range(300)}
+        await archive.write_heads([row(key) for key in keys])
+        with MongoClient(healthy.address, directConnection=True) as client:
+            reachable = set(client.backends.gridctx_heads.distinct("_id"))
+        silent.pause()
+        stuck = [asyncio.create_task(archive.append_to_heads([append(key, b"new")])) for key in keys - reachable]
+        assert len(stuck) > 100  # the driver's own bound
+        await asyncio.sleep(0.1)
+        assert all(await archive.append_to_heads([append(key, b"new") for key in reachable]))
+        assert not any(task.done() for task in stuck)
+        silent.resume()
+        assert await asyncio.gather(*stuck) == [[True]] * len(stuck)
 
 
 async def test_a_put_over_an_expired_value_may_be_sent_twice(server):

@@ -10,10 +10,12 @@ import asyncpg
 import pytest
 
 from gridctx.backends.addresses import tiers
-from gridctx.backends.interfaces import BlockId
+from gridctx.backends.interfaces import BlockId, Shortening
 from gridctx.backends.postgres import archive as postgres_archive
+from gridctx.backends.postgres import grid as postgres_grid
 from gridctx.errors import CorruptError, InvalidError, UnavailableError
 from tests.backends.helpers import BINARY, TIMEOUT, archive_at, opened, opened_at_once, row, store, until
+from tests.backends.test_archive_contract import SHORT, append
 from tests.postgres_servers import SERVER_CONNECTIONS, new_name
 
 BOTH_WAYS = pytest.mark.parametrize("way", ["direct", "pooled"])
@@ -22,6 +24,12 @@ BOTH_WAYS = pytest.mark.parametrize("way", ["direct", "pooled"])
 @pytest.fixture
 def address(way, direct_to_postgres, pooled_to_postgres):
     return direct_to_postgres if way == "direct" else pooled_to_postgres
+
+
+@pytest.fixture
+def as_superuser(address, plain_postgres):
+    """The same store, with no pooler."""
+    return f"postgresql://postgres@{plain_postgres.address}/{address.rpartition('/')[2]}"
 
 
 @asynccontextmanager
@@ -99,19 +107,132 @@ async def test_the_longest_names_fit_even_if_they_do_not_compress(direct_to_post
         assert await archive.list_blocks([longest.key]) == [block]
 
 
-async def test_batches_that_race_in_any_order_do_not_deadlock(direct_to_postgres):
+@BOTH_WAYS
+async def test_batches_that_race_in_any_order_do_not_deadlock(address, monkeypatch):
+    monkeypatch.setattr(postgres_archive, "_LOCK_TIMEOUT", TIMEOUT)  # so that a deadlock is not taken for a wait
     keys = [f"k{number}" for number in range(300)]
 
-    async def write(archive, revision):
-        order = random.sample(keys, len(keys))
-        won = await archive.write_heads([row(key, revision) for key in order])
-        await archive.write_blocks({BlockId(key, "b"): b"" for key in order})
-        await archive.remove_blocks([BlockId(key, "b") for key in order])
-        return sum(won)
+    async def race(write, items):
+        return await asyncio.gather(*(write(random.sample(items, len(items))) for _ in range(5)))
 
+    async def write_and_remove(ids):
+        await archive.write_blocks(dict.fromkeys(ids, b""))
+        await archive.remove_blocks(ids)
+
+    async with opened(archive_at(address)) as archive:
+        for revision in 1, 4:
+            for write, items in [
+                (archive.write_heads, [row(key, revision) for key in keys]),
+                (archive.append_to_heads, [append(key, b"new") for key in keys]),
+                (archive.shorten_heads, [Shortening(row(key, revision), SHORT) for key in keys]),
+            ]:
+                assert sum(map(sum, await race(write, items))) == len(keys)
+            await race(write_and_remove, [BlockId(key, "b") for key in keys])
+
+
+@BOTH_WAYS
+async def test_a_locked_row_fails_its_batch_soon_and_holds_up_no_other(address, as_superuser):
+    keys, block = ["free", "stuck"], BlockId("stuck", "b")
+    async with opened(archive_at(f"{address}&pool_size=1", timeout=3600)) as archive, session(as_superuser) as admin:
+        await archive.write_heads([row(key) for key in keys])
+        await archive.write_blocks({block: BINARY})
+        await admin.execute("BEGIN; DELETE FROM gridctx_heads WHERE key = 'stuck'; DELETE FROM gridctx_blocks")
+        for call in [
+            archive.append_to_heads([append(key, b"new") for key in keys]),
+            archive.shorten_heads([Shortening(row(key), SHORT) for key in keys]),
+            archive.write_heads([row(key, 2) for key in keys]),
+            archive.remove_head("stuck", 1),
+            archive.write_blocks({block: BINARY}),
+            archive.remove_blocks([block]),
+        ]:
+            with pytest.raises(UnavailableError, match="55P03"):
+                await call
+        assert await archive.read_heads(keys) == {key: row(key) for key in keys}
+        assert await archive.append_to_heads([append("free", b"new")]) == [True]
+
+
+async def test_a_write_that_waited_for_a_row_goes_by_what_became_of_it(direct_to_postgres, monkeypatch):
+    monkeypatch.setattr(postgres_archive, "_LOCK_TIMEOUT", TIMEOUT)
+    waiting = "SELECT count(*) = 2 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))"
+    async with opened(archive_at(direct_to_postgres)) as archive, session(direct_to_postgres) as admin:
+        await archive.write_heads([row(key) for key in "abcd"])
+        await admin.execute("""BEGIN; DELETE FROM gridctx_heads WHERE key IN ('a', 'c');
+            UPDATE gridctx_heads SET data = data || 'first', revision = 2""")
+        appending = archive.append_to_heads([append(key, b"second") for key in "ab"])
+        answers = asyncio.gather(appending, archive.shorten_heads([Shortening(row(key), SHORT) for key in "cd"]))
+        await until(lambda: admin.fetchval(waiting))
+        await admin.execute("COMMIT")
+        assert await answers == [[False, False], [False, True]]
+        left = {"b": row("b", 2, data=BINARY + b"first"), "d": row("d", 3, data=SHORT + b"first")}
+        assert await archive.read_heads(list("abcd")) == left
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize("history", ["SELECT", "VACUUM ANALYZE gridctx_heads, gridctx_blocks"])
+async def test_a_table_that_was_tiny_is_not_scanned_once_it_has_grown(way, address, as_superuser, history):
+    """The scans are counted in a transaction that is left open on the archive's only connection."""
+    schema = address.rpartition("=")[2]
+    rows_read = f"""SELECT sum(pg_stat_get_xact_tuples_returned(oid))::bigint FROM pg_class
+        WHERE relnamespace = '{schema}'::regnamespace"""
+
+    async def work(keys):
+        ids = [BlockId(key, "b") for key in keys]
+        await archive.write_heads([row(key) for key in keys])
+        assert all(await archive.append_to_heads([append(key, b"new") for key in keys]))
+        assert all(await archive.shorten_heads([Shortening(row(key), SHORT) for key in keys]))
+        await archive.write_blocks(dict.fromkeys(ids, BINARY))
+        assert len(await archive.read_heads(keys)) == len(await archive.read_blocks(ids)) == len(keys)
+        assert len(await archive.list_blocks(keys)) == len(keys)
+
+    async with opened(archive_at(f"{address}&pool_size=1")) as archive, session(as_superuser) as admin:
+        await admin.execute(history)
+        for number in range(7):  # the server keeps a plan from the sixth run on
+            await work([f"tiny{number}"])
+        await admin.execute("""
+            INSERT INTO gridctx_heads SELECT n, 1, 1, repeat('x', 500)::bytea, '' FROM generate_series(1, 3000) AS n;
+            INSERT INTO gridctx_blocks SELECT key, 'other', data FROM gridctx_heads""")
+        [link] = archive._database._pool._idle
+        await link.connection.execute("BEGIN")
+        before = await link.connection.fetchval(rows_read)
+        await work([f"grown{number}" for number in range(8)])
+        assert 0 < await link.connection.fetchval(rows_read) - before < 1000
+        kept = await link.connection.fetchval("SELECT count(*) FROM pg_prepared_statements WHERE generic_plans > 1")
+        assert kept == (7 if way == "direct" else 0)
+        await link.connection.execute("ROLLBACK")
+
+
+async def test_expired_rows_are_removed_with_no_scan_and_after_a_failure(direct_to_postgres, monkeypatch, caplog):
+    monkeypatch.setattr(postgres_grid, "_SWEEP_INTERVAL", 0.02)
+    caplog.set_level("INFO", "gridctx")
+
+    async def has_failed():
+        return "until the next sweep" in caplog.text
+
+    async with both(direct_to_postgres) as (grid, _), session(direct_to_postgres) as admin:
+        await admin.execute("ALTER TABLE gridctx_grid RENAME TO away")
+        await until(has_failed)
+        await admin.execute("ALTER TABLE away RENAME TO gridctx_grid")
+        for key, ttl in ("lasting", 600), ("brief", 0.01):
+            await store(grid, key, b"old")
+            assert await grid.replace_expiring(key, b"old", BINARY, ttl, {})
+        await until(lambda: admin.fetchval("SELECT array_agg(key) = '{lasting}' FROM gridctx_grid"))
+
+
+async def test_a_store_with_a_full_disk_opens_and_reads_and_its_writes_say_why_they_fail(direct_to_postgres):
     async with opened(archive_at(direct_to_postgres)) as archive:
-        for revision in range(1, 5):
-            assert sum(await asyncio.gather(*(write(archive, revision) for _ in range(5)))) == len(keys)
+        await archive.write_heads([row("k")])
+    async with session(direct_to_postgres) as admin:
+        await admin.execute(
+            "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$"
+        )
+        for table in "schema", "grants", "heads", "blocks", "grid":
+            await admin.execute(
+                f"CREATE TRIGGER refuse BEFORE INSERT OR UPDATE OR DELETE ON gridctx_{table} EXECUTE FUNCTION refuse()"
+            )
+    async with both(direct_to_postgres) as (_, archive):
+        with pytest.raises(UnavailableError, match="disk is full"):
+            await archive.append_to_heads([append("k", b"new")])
+        assert await archive.read_heads(["k"]) == {"k": row("k")}
 
 
 async def test_a_huge_batch_goes_in_several_statements(direct_to_postgres, monkeypatch):
@@ -184,7 +305,9 @@ async def test_a_call_takes_one_round_trip(plain_postgres, direct_to_postgres):
                 await store(grid, key, BINARY)
                 await grid.get(key)
                 await archive.write_heads([row(key), row(key.upper())])
-            assert turns.count("client") == 4
+                await archive.append_to_heads([append(key, b"new"), append("missing", b"new")])
+                await archive.shorten_heads([Shortening(row(key), SHORT)])
+            assert turns.count("client") == 6
         await ended.wait()
 
 
@@ -194,6 +317,7 @@ async def test_nothing_stays_in_a_poolers_sessions(pooled_postgres, pooled_to_po
         await archive.write_heads([row(key)])
         await archive.write_blocks({BlockId(key, "b"): BINARY})
         assert await archive.read_heads([key]) == {key: row(key)}
+        assert await archive.append_to_heads([append(key, b"new")]) == [True]
 
     async with both(pooled_to_postgres) as pair:
         await asyncio.gather(*(work(*pair, f"k{number}") for number in range(30)))

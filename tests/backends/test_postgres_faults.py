@@ -10,14 +10,15 @@ from functools import partial
 import pytest
 
 import gridctx
-from gridctx.backends.interfaces import BlockId
+from gridctx.backends.interfaces import BlockId, Shortening
 from gridctx.cli.local import find_program
 from gridctx.cli.local.postgres import Postgres
 from gridctx.errors import InvalidError, OutcomeUnknownError, UnavailableError
 from tests.backends.helpers import BINARY, row, store, until
-from tests.backends.test_postgres import both
+from tests.backends.test_archive_contract import SHORT, append
+from tests.backends.test_postgres import both, session
 from tests.cli.support import eventually, is_alive
-from tests.postgres_servers import PgBouncer, new_name, running_postgres
+from tests.postgres_servers import PgBouncer, new_name, running_postgres, running_standby
 
 
 @pytest.fixture(scope="module")
@@ -46,10 +47,11 @@ def processes(server):
     return [server.pid, *map(int, server.execute(lasting).split())]
 
 
-async def test_every_write_waits_for_the_disk_whatever_the_default(server, address):
+@pytest.mark.parametrize("default", ["off", "local", "remote_write", "remote_apply"])
+async def test_every_write_waits_for_the_disks_whatever_the_default(server, address, default):
     """A trigger notes the setting as each transaction commits."""
     schema = address.rpartition("=")[2]
-    async with both(address) as (grid, archive):
+    async with both(f"{address}&options=-csynchronous_commit%3D{default}") as (grid, archive):
         server.execute(
             f"CREATE TABLE {schema}.seen (setting text)",
             f"""CREATE FUNCTION {schema}.note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
@@ -61,12 +63,41 @@ async def test_every_write_waits_for_the_disk_whatever_the_default(server, addre
             ),
         )
         await store(grid, "k", BINARY)
+        await grid.replace_expiring("k", BINARY, BINARY, 600, {})
         await grid.remove_if_same("k", BINARY)
         await archive.write_heads([row("k")])
-        await archive.remove_head("k", 1)
+        await archive.append_to_heads([append("k", b"new")])
+        await archive.shorten_heads([Shortening(row("k"), SHORT)])
+        await archive.remove_head("k", 3)
         await archive.write_blocks({BlockId("k", "b"): BINARY})
         await archive.remove_blocks([BlockId("k", "b")])
-    assert server.execute("SHOW synchronous_commit", f"TABLE {schema}.seen").split() == ["off", *["on"] * 7]
+    assert server.execute(f"TABLE {schema}.seen").split() == [default if default == "remote_apply" else "on"] * 10
+
+
+@pytest.mark.cluster
+async def test_a_write_is_neither_acknowledged_nor_read_before_the_synchronous_standby_has_it(tmp_path):
+    waiting = "SELECT count(*) = $1 FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+    is_synchronous = "SELECT sync_state = 'sync' FROM pg_stat_replication"
+    with running_postgres(tmp_path / "primary") as primary, running_standby(tmp_path / "standby", primary) as standby:
+        settings = "synchronous_commit = local", "synchronous_standby_names = '*'"
+        primary.execute(*(f"ALTER SYSTEM SET {setting}" for setting in settings), "SELECT pg_reload_conf()")
+        async with session(primary.url) as admin:
+            await until(lambda: admin.fetchval(is_synchronous))
+            async with both(primary.url) as (_, archive):
+                await archive.write_heads([row("a"), row("b")])
+                standby.pause()
+                kept, cancelled = (asyncio.create_task(archive.append_to_heads([append(key, b"new")])) for key in "ab")
+                while not await admin.fetchval(waiting, 2):
+                    assert not (await asyncio.wait([kept, cancelled], timeout=0.02))[0]
+                cancelled.cancel()
+                assert not (await asyncio.wait([kept], timeout=0.3))[0]
+                assert await archive.read_heads(["a", "b"]) == {"a": row("a"), "b": row("b")}
+                standby.resume()
+                assert await kept == [True]
+        primary.kill()
+        standby.execute("SELECT pg_promote()")
+        async with both(standby.url) as (_, archive):
+            assert await archive.read_heads(["a"]) == {"a": row("a", 2, data=BINARY + b"new")}
 
 
 async def test_no_acknowledged_turn_is_lost_or_doubled_by_a_kill(server, address):

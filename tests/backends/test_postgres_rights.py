@@ -8,9 +8,10 @@ import asyncpg
 import pytest
 
 import gridctx
-from gridctx.backends.interfaces import BlockId
+from gridctx.backends.interfaces import STORE_KEY, BlockId, Shortening
 from gridctx.errors import InvalidError
 from tests.backends.helpers import archive_at, opened, row, store, until
+from tests.backends.test_archive_contract import SHORT, append
 from tests.backends.test_postgres import both, session
 from tests.postgres_servers import new_name
 
@@ -86,9 +87,30 @@ async def test_every_call_of_both_tiers_refuses_another_namespace(site):
             *(archive.read_heads(["acme\x1fk", key]), archive.write_heads([row(key)]), archive.remove_head(key, 1)),
             *(archive.list_heads("zeta", None, None, 9), archive.read_blocks([block]), archive.list_blocks([key])),
             *(archive.write_blocks({block: b""}), archive.remove_blocks([block])),
+            *(archive.append_to_heads([append(key, b"")]), archive.shorten_heads([Shortening(row(key), SHORT)])),
+            grid.replace_expiring(key, b"", b"", 9, {}),
         ]:
             with pytest.raises(InvalidError, match="not been granted the namespace 'zeta'"):
                 await call
+
+
+@pytest.mark.parametrize(
+    ("role", "key", "namespace"), [("acme", "acme\x1f\x1dstore", "acme"), ("whole", STORE_KEY, "")], ids=["some", "all"]
+)
+async def test_a_role_can_keep_a_store_record_and_change_its_heads(site, role, key, namespace):
+    await site.sql.execute(f"SELECT gridctx_grant('{site.roles['acme']}', 'beta', 'acme2')")
+    async with both(getattr(site, role)) as (_, archive):
+        assert archive.store_key == key
+        for revision in 1, 2:
+            record = row(key, revision, namespace=namespace, updated_at=None)
+            assert await archive.write_heads([record]) == [True]
+            assert await archive.read_heads([key]) == {key: record}
+
+        head = row("beta\x1fk", namespace="beta")
+        await archive.write_heads([head])
+        assert await archive.append_to_heads([append(head.key, b"new")]) == [True]
+        assert await archive.shorten_heads([Shortening(head, SHORT)]) == [True]
+        assert await archive.list_heads("beta", None, None, 9) == [head._replace(revision=3, data=SHORT + b"new")]
 
 
 async def test_a_store_refuses_another_namespace_and_serves_its_neighbours(site):
