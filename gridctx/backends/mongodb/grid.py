@@ -70,7 +70,8 @@ class MongoGrid(Grid):
         rest = {"$gte": ""}
         while True:
             with self._server.reading():
-                cursor = self._collection.find({"_id": rest}, ["_id"], sort=[("_id", 1)], limit=_PAGE)
+                query = {"_id": rest, "$expr": _UNEXPIRED}
+                cursor = self._collection.find(query, ["_id"], sort=[("_id", 1)], limit=_PAGE)
                 page = [document["_id"] for document in await cursor.to_list(None)]
             if not page:
                 return
