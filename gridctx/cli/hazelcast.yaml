@@ -5,12 +5,28 @@
 #   HZ_NETWORK_JOIN_TCPIP_MEMBERS=grid-1:5701,grid-2:5701,grid-3:5701
 #   HZ_NETWORK_PORT_PORT=5701
 #
+# Members refuse gridctx's reads and writes unless they are a majority, so that only one side of a split serves.
+# The file is for three members. With another number, give every member both of these, with more than half of that
+# number as the size (3 for four or five). Hazelcast turns the protection off if it is given the size alone.
+#
+#   HZ_SPLITBRAINPROTECTION_MAJORITY_ENABLED=true
+#   HZ_SPLITBRAINPROTECTION_MAJORITY_MINIMUMCLUSTERSIZE=3
+#
+# A single member needs HZ_SPLITBRAINPROTECTION_MAJORITY_ENABLED=false instead.
+#
 # Hazelcast Community has no authentication or TLS: keep the members on a private network.
 hazelcast:
   cluster-name: gridctx
 
+  split-brain-protection:
+    majority:
+      enabled: true
+      minimum-cluster-size: 2
+      protect-on: READ_WRITE
+
   map:
     gridctx.heads*:
+      split-brain-protection-ref: majority
       in-memory-format: BINARY # compare-and-set compares the stored bytes
       backup-count: 2
       async-backup-count: 0
@@ -21,19 +37,21 @@ hazelcast:
       max-idle-seconds: 0
       eviction:
         eviction-policy: LRU
-        # This counts the map's own entries. The free heap would count garbage as used, and evict for nothing.
+        # This counts the map's entries, which take up to half as much again. To leave the collector room, keep
+        # the sizes of all maps at 40 in sum. Each store=NAME has two maps of its own, so divide by their number.
         max-size-policy: USED_HEAP_PERCENTAGE
-        size: 40
+        size: 25
 
     # Copies of what the archive holds: losing one costs a read.
     gridctx.blocks*:
+      split-brain-protection-ref: majority
       in-memory-format: BINARY
       backup-count: 0
       time-to-live-seconds: 600
       eviction:
         eviction-policy: LRU
         max-size-policy: USED_HEAP_PERCENTAGE
-        size: 25
+        size: 15
       merge-policy:
         class-name: DiscardMergePolicy
 
@@ -65,7 +83,7 @@ hazelcast:
     # A silent member stalls every write that it owns or backs up: for 60 s by default.
     hazelcast.heartbeat.interval.seconds: 1
     hazelcast.max.no.heartbeat.seconds: 5
-    # Both sides of a split brain take writes until they merge: for up to 300 s by default.
+    # The smaller side of a split is of no use until it merges: for up to 300 s by default.
     hazelcast.merge.first.run.delay.seconds: 3
     hazelcast.merge.next.run.delay.seconds: 3
     # On SIGTERM, hand partitions over before leaving.

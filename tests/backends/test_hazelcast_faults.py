@@ -252,6 +252,51 @@ async def test_one_silent_member_of_three_stops_neither_writers_nor_new_replicas
         breakable_cluster.hazelcast.members[2].kill()
 
 
+async def test_a_member_that_is_cut_off_from_the_majority_refuses_until_it_is_joined(breakable_cluster, hazelcast):
+    """To the member, a split looks like the death of the others."""
+
+    async def is_refused():
+        try:
+            await grid.get("k")
+        except UnavailableError as error:
+            return "split-brain protection" in str(error)
+        return False
+
+    servers = breakable_cluster.hazelcast
+    async with opened(grid_at(hazelcast)) as grid:
+        await store(grid, "k", b"old")
+        members = grid.membership()
+        for member in servers.members[1:]:
+            member.kill()
+        await until(is_refused)
+
+        for read in (grid.get_blocks("k", ["b"]), scanned(grid), grid_at(hazelcast).open()):
+            with pytest.raises(UnavailableError, match="split-brain protection"):
+                await read
+        for write in (
+            grid.put_if_absent("other", b"new", 60),
+            grid.replace_if_same("k", b"old", b"new"),
+            grid.replace_expiring("k", b"old", b"new", 300, {"b": BINARY}),
+            grid.remove_if_same("k", b"old"),
+            grid.put_blocks("k", {"b": BINARY}),
+        ):
+            with pytest.raises(OutcomeUnknownError, match="split-brain protection"):
+                await write
+
+        await asyncio.to_thread(servers.start)
+        await until(partial(grid.get, "k"))
+        assert (await grid.get("k"), await grid.get_blocks("k", ["b"])) == (b"old", {})
+        assert (await grid._heads.get_entry_view("k")).ttl >= NEVER
+        assert grid.membership() != members
+
+
+async def test_a_single_member_serves_with_the_shipped_file(tmp_path):
+    with LocalGrid(tmp_path, members=1) as servers:
+        async with opened(grid_at(servers.url)) as grid:
+            await store(grid, "k", b"old")
+            assert await grid.replace_expiring("k", b"old", b"new", 300, {"b": BINARY})
+
+
 async def test_blocking_the_event_loop_costs_no_connection(lone, caplog):
     async with opened(grid_at(lone.url)) as grid:
         time.sleep(client.SILENCE + 1)  # noqa: ASYNC251

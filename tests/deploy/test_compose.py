@@ -73,6 +73,14 @@ def test_members_use_the_shipped_file_and_know_each_other(services):
         assert variables["HZ_NETWORK_JOIN_TCPIP_MEMBERS"].split(",") == [f"{name}:5701" for name in MEMBERS]
 
 
+def test_the_shipped_file_asks_for_a_majority_of_these_members(services):
+    config = read_yaml(MEMBER_CONFIG)["hazelcast"]
+    members = services["grid-1"]["environment"]["HZ_NETWORK_JOIN_TCPIP_MEMBERS"].split(",")
+    for settings in config["map"].values():
+        protection = config["split-brain-protection"][settings["split-brain-protection-ref"]]
+        assert protection["minimum-cluster-size"] == len(members) // 2 + 1
+
+
 def test_replicas_name_the_servers_and_wait_for_them(services):
     members = services["grid-1"]["environment"]["HZ_NETWORK_JOIN_TCPIP_MEMBERS"]
     cluster = read_yaml(MEMBER_CONFIG)["hazelcast"]["cluster-name"]

@@ -60,6 +60,7 @@ class Member(Server):
             "hz.network.port.port": str(self.port),
             "hz.network.join.tcp-ip.members": self._grid.addresses,
         }
+        properties |= _split_brain_protection(len(self._grid.members))
         return [
             str(find_java()),
             f"-Xmx{self._grid.heap_mib}m",
@@ -121,3 +122,13 @@ class LocalGrid(Group):
         """Kill every member: with all of them leaving, there is nobody to hand partitions to."""
         for member in self.members:
             member.kill()
+
+
+def _split_brain_protection(members: int) -> dict[str, str]:
+    """Return the overrides that ask for a majority of the members. Hazelcast takes no minimum below two."""
+    if members == 1:
+        return {"hz.split-brain-protection.majority.enabled": "false"}
+    return {
+        "hz.split-brain-protection.majority.enabled": "true",  # an override that leaves this out turns it off
+        "hz.split-brain-protection.majority.minimum-cluster-size": str(members // 2 + 1),
+    }
