@@ -3,8 +3,8 @@
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import get_args
 
@@ -20,13 +20,14 @@ from bench.command import Parser, say, whole_number
 from gridctx import GridctxError
 from gridctx.cli.local import CommandError
 
+_USUAL_STORES = ("hazelcast-mongodb", "redis-postgres")
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Return the exit status: 0 if gridctx kept its promises, 1 if not or if a trial broke off, 2 for bad input."""
     parser = _parser()
     options = parser.parse_args(argv)
-    ours = [name for name, store in STORES.items() if store.durability]
-    stores = [store for store in STORES if store in (options.store or ours) or options.peers]
+    stores = [store for store in STORES if options.all or store in (options.store or _USUAL_STORES)]
     chosen = [name for name in FAULTS if name in (options.fault or FAULTS)]
     trials = {name: own for name in chosen if (own := [s for s in stores if s in FAULTS[name].stores])}
     if sys.platform != "linux":
@@ -72,21 +73,34 @@ def _run(trials: dict[str, list[str]], plan: Plan, directory: Path) -> Iterator[
         if not here:
             continue
         say(f"Starting the servers for {', '.join(here)}")
-        with running_rig(directory / f"servers-{layout}", layout, set(chain(*here.values()))) as rig:
+        with running_rig(directory / layout / "servers", layout) as rig:
             for name, stores in here.items():
-                yield from run_trial(rig, FAULTS[name], stores, plan, directory / name)
+                start = time.monotonic()
+                yield from run_trial(rig, FAULTS[name], stores, plan, directory / layout / name)
+                say(f"{name} took {time.monotonic() - start:.0f} s")
 
 
 def _parser() -> Parser:
-    parser = Parser("bench.chaos", "Break real servers under writers, and count what was lost.")
+    parser = Parser("bench.chaos", "Break real servers under writers and readers, and count what was lost or stale.")
     add = parser.add_argument
     add("--fault", metavar="NAME", choices=FAULTS, action="append", help=f"only this; repeatable: {', '.join(FAULTS)}")
-    add("--store", choices=STORES, action="append", help="only this; repeatable (default: those of gridctx)")
-    add("--peers", action="store_true", help="every store, the peers too")
+    add(
+        "--store",
+        choices=STORES,
+        action="append",
+        help=f"only this; repeatable (default: {' and '.join(_USUAL_STORES)})",
+    )
+    add("--all", action="store_true", help="every store: grid durability and the peers too")
     add(
         "--strikes", metavar="N", type=whole_number(1, 20), default=1, help="times that each fault is done (default: 1)"
     )
-    add("--seconds", metavar="N", type=whole_number(0, 60), default=12, help="how long a fault lasts (default: 12)")
-    add("--writers", metavar="N", type=whole_number(2, 16), default=2, help="processes for each store (default: 2)")
+    add("--seconds", metavar="N", type=whole_number(0, 60), help="how long a fault lasts (default: up to 12, by fault)")
+    add(
+        "--writers",
+        metavar="N",
+        type=whole_number(2, 16),
+        default=2,
+        help="for each store, beside one reader (default: 2)",
+    )
     add("--keep", action="store_true", help="keep the journals, logs and data, as a failed run does")
     return parser

@@ -1,5 +1,7 @@
 """Rows as Markdown."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from bench.chaos.clients import STORES
@@ -10,6 +12,8 @@ _COUNTS: dict[str, Callable[[Row], int]] = {
     "Lost": lambda row: len(row.counts.lost),
     "Duplicated": lambda row: row.counts.duplicated,
     "Set aside": lambda row: row.counts.set_aside,
+    "Reads": lambda row: row.counts.reads,
+    "Stale": lambda row: len(row.counts.stale),
     "Unknown": lambda row: row.counts.unknown,
     "Refused": lambda row: row.counts.refused,
 }
@@ -17,8 +21,8 @@ _COUNTS: dict[str, Callable[[Row], int]] = {
 
 def table(rows: Sequence[Row]) -> str:
     """Return a line for each row, and a total for each store."""
-    lines = [["Fault", "Store", *_COUNTS, "Loss metric", "Longest stall, s"]]
-    lines += [_cells(row.fault + " (FAILED)" * bool(row.problems), [row]) for row in rows]
+    lines = [["Fault", "Store", *_COUNTS, "Longest pause, s", "Back on the grid, s"]]
+    lines += [_cells(f"{row.fault} (FAILED)" if row.problems else row.fault, [row]) for row in rows]
     for store in STORES:
         if len(own := [row for row in rows if row.store == store]) > 1:
             lines.append(_cells("**all**", own))
@@ -32,31 +36,38 @@ def notes(row: Row) -> str:
 
 
 def _cells(name: str, rows: Sequence[Row]) -> list[str]:
-    store = STORES[rows[0].store]
-    metric = f"{sum(row.loss_metric.total() for row in rows):,}" if store.durability else ""
-    stall = f"{max(row.counts.longest_stall for row in rows):.1f}" + " (stuck)" * any(row.stuck for row in rows)
-    return [name, store.title, *(f"{sum(map(count, rows)):,}" for count in _COUNTS.values()), metric, stall]
+    counts = [f"{sum(map(count, rows)):,}" for count in _COUNTS.values()]
+    pause = max(row.counts.longest_pause for row in rows)
+    return [name, STORES[rows[0].store].title, *counts, f"{pause:.1f}", _back_on_grid(rows)]
+
+
+def _back_on_grid(rows: Sequence[Row]) -> str:
+    seconds = [row.back_on_grid for row in rows if row.back_on_grid is not None]
+    if not seconds:
+        return ""
+    return "never" if math.inf in seconds else f"{max(seconds):.1f}"
 
 
 def _remarks(row: Row) -> Iterator[str]:
     counts = row.counts
     yield f"{counts.acknowledged:,} acknowledged"
+    if counts.removals:
+        yield f"{counts.removals:,} deletes and redactions"
     if counts.lost:
         yield f"{len(counts.lost):,} lost"
-    if row.oldest_loss is not None:
-        yield f"the oldest loss was acknowledged {row.oldest_loss:.2f} s before the kill"
+    if counts.undone:
+        yield f"{counts.undone:,} undone by the restore"
+    if counts.stale:
+        kinds = Counter(read.context.partition("-")[0] for read in counts.stale)
+        yield "stale reads by kind of context: " + ", ".join(f"{n:,} {kind}" for kind, n in sorted(kinds.items()))
     if counts.repeated:
         yield f"{counts.repeated:,} repeated under a key"
     if counts.unknown:
         yield f"{counts.unknown_stored:,} of {counts.unknown:,} unknown were stored"
-    if row.merges:
-        yield f"{row.merges} member(s) came back from a split brain"
-    if row.loss_metric:
-        yield "the loss metric has " + ", ".join(f"{n:,} {outcome}" for outcome, n in sorted(row.loss_metric.items()))
-    if not STORES[row.store].durability:
+    yield from row.remarks
+    if STORES[row.store].is_peer:
         if counts.refused_stored:
             yield f"{counts.refused_stored:,} refused were stored"
         if counts.failures:
-            yield f"{len(counts.failures):,} failed, the first with {counts.failures[0]}"
-        yield from (f"{name} did not recover" for name in row.stuck)
+            yield f"{len(counts.failures):,} calls failed, the first with {counts.failures[0]}"
     yield from (f"FAILED: {problem}" for problem in row.problems)

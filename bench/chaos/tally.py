@@ -1,16 +1,24 @@
-"""Compare what the writers were told with what a store holds, and that with the promises."""
+"""Compare what the replicas were told with what a store holds, and that with the promises."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from bench.chaos.clients.interface import Content
-from bench.chaos.journal import Turn
-from bench.chaos.writer import has_counter
-from gridctx.settings import Settings
+from bench.chaos.contexts import COUNTERS, WITH_SECRETS
+from bench.chaos.freshness import Promise, stale_reads
+from bench.chaos.journal import Read, Records, Turn
 
-_FLUSH_WINDOW = Settings().flush_interval + 0.5  # the flush itself takes time, and so do the kills
+_FLUSH_WINDOW = 1.5
+"""Seconds for which a commit of grid durability may be missing from the archive, with room for the kills."""
+
+
+class Period(NamedTuple):
+    start: float
+    end: float
 
 
 @dataclass(frozen=True)
@@ -18,88 +26,136 @@ class Tally:
     acknowledged: int
     lost: Sequence[Turn]
     """Acknowledged, and absent."""
+    undone: int
+    """Acknowledged between a backup and its restore, and absent. These do not count as lost."""
     duplicated: int
     """Copies of an id beyond its first."""
     set_aside: int
+    reads: int
+    stale: Sequence[Read]
+    """Those that missed an earlier turn which was not lost, or showed a secret whose removal came earlier."""
     unknown: int
     unknown_stored: int
     repeated: int
     refused: int
     refused_stored: int
+    removals: int
     strangers: int
     """Ids that no writer sent to the context that holds them."""
     miscounted: int
     """How far the counters are from their numbers of stored turns, less those set aside."""
     moved: int
-    """Turns whose place in their context is not the counter that they were told."""
+    """Turns whose place among those that were counted is not the counter that they were told."""
     failures: Sequence[str]
-    longest_stall: float
-    """The most seconds between two acknowledgements to one writer on one context."""
+    longest_pause: float
+    """The most seconds that one writer waited for its next acknowledgement on one context."""
 
 
-def tally(journals: Sequence[Sequence[Turn]], contents: Mapping[str, Content]) -> Tally:
-    turns = [turn for journal in journals for turn in journal]
-    copies = Counter((context, id) for context, content in contents.items() for id in content.ids)
-    places = {id: place for content in contents.values() for place, id in enumerate(content.ids, 1)}
-    acknowledged, unknown, refused = (
-        [turn for turn in turns if turn.outcome == outcome] for outcome in ("acknowledged", "unknown", "refused")
-    )
+def tally(journals: Sequence[Records], contents: Mapping[str, Content], undone: Sequence[Period] = ()) -> Tally:
+    """Nothing is promised of a call that was acknowledged in one of the periods that a restore has `undone`."""
+
+    def stands(ended: float | None) -> bool:
+        return ended is not None and not any(period.start <= ended <= period.end for period in undone)
+
+    of_turns = {context: content for context, content in contents.items() if context not in WITH_SECRETS}
+    copies = Counter((context, id) for context, content in of_turns.items() for id in content.ids)
 
     def is_stored(turn: Turn) -> bool:
         return (turn.context, turn.id) in copies
 
+    turns = [turn for journal in journals for turn in journal.turns.values()]
+    acknowledged = [turn for turn in turns if turn.outcome == "acknowledged"]
+    unknown = [turn for turn in turns if turn.outcome == "unknown"]
+    refused = [turn for turn in turns if turn.outcome == "refused"]
+    excused = {turn.id for turn in acknowledged if not stands(turn.ended)}
+    kept = [turn for turn in acknowledged if turn.id not in excused and is_stored(turn)]
+    removals = [removal for journal in journals for removal in journal.removals if stands(removal.ended)]
+
+    promises = [Promise(turn.ended or turn.began, turn.context, turn.id, is_shown=True) for turn in kept]
+    promises += [Promise(removal.ended, removal.context, removal.secret, is_shown=False) for removal in removals]
+    last_reads = [Read(context, math.inf, added=content.ids) for context, content in contents.items()]
+    reads_by_replica = [*(journal.reads for journal in journals), last_reads]
+    places = _places(of_turns)
+
     return Tally(
         acknowledged=len(acknowledged),
-        lost=[turn for turn in acknowledged if not is_stored(turn)],
+        lost=[turn for turn in acknowledged if turn.id not in excused and not is_stored(turn)],
+        undone=sum(turn.id in excused and not is_stored(turn) for turn in acknowledged),
         duplicated=copies.total() - len(copies),
-        set_aside=sum(content.set_aside for content in contents.values()),
+        set_aside=sum(id not in excused for content in of_turns.values() for id in content.set_aside),
+        reads=sum(map(len, reads_by_replica)),
+        stale=[read for reads in reads_by_replica for read in stale_reads(reads, promises)],
         unknown=len(unknown),
         unknown_stored=sum(map(is_stored, unknown)),
         repeated=sum(turn.repeated for turn in turns),
         refused=len(refused),
         refused_stored=sum(map(is_stored, refused)),
+        removals=len(removals),
         strangers=len(copies.keys() - {(turn.context, turn.id) for turn in turns}),
         miscounted=sum(
-            abs(len(content.ids) - content.set_aside - content.counter)
+            abs(len(content.ids) - len(content.set_aside) - content.counter)
             for context, content in contents.items()
-            if has_counter(context)
+            if context in COUNTERS
         ),
-        moved=sum(is_stored(turn) and turn.counter not in (None, places[turn.id]) for turn in acknowledged),
-        failures=[str(turn.error) for turn in turns if turn.outcome == "failed"],
-        longest_stall=max(map(_longest_stall, journals), default=0.0),
+        moved=sum(turn.id in places and turn.counter not in (None, places[turn.id]) for turn in kept),
+        failures=[failure.error for journal in journals for failure in journal.failures],
+        longest_pause=max(map(_longest_pause, journals), default=0.0),
     )
 
 
-def broken_promises(counts: Tally, durability: str, wipeouts: Sequence[float] = ()) -> list[str]:
-    """Say what gridctx's guarantees do not allow.
-
-    `wipeouts` are the times at which the writers and the whole grid had been killed together. Each excuses the
-    loss of turns of grid durability that were still waiting for their flush.
-    """
-    exact = durability == "archive"
-    lost = [turn for turn in counts.lost if exact or age_at_wipeout(turn, wipeouts) > _FLUSH_WINDOW]
+def broken_promises(counts: Tally) -> list[str]:
+    """Say what gridctx's guarantees do not allow at default settings."""
     findings = {
-        "acknowledged turn(s) lost": len(lost),
-        "turn(s) duplicated": counts.duplicated,
-        "refused turn(s) stored": counts.refused_stored,
-        "id(s) stored that nobody sent": counts.strangers,
-        "increment(s) miscounted": counts.miscounted,
-        "turn(s) set aside": counts.set_aside if exact else 0,
-        "turn(s) moved": counts.moved if exact else 0,
-        **{f"turn(s) failed with {error}": n for error, n in Counter(counts.failures).items()},
+        "acknowledged turn(s) lost": len(counts.lost),
+        "turn(s) set aside": counts.set_aside,
+        "turn(s) moved": counts.moved,
+        "stale read(s)": len(counts.stale),
     }
-    return [f"{n:,} {finding}" for finding, n in findings.items() if n]
+    return _listed(findings | _never_allowed(counts))
+
+
+def broken_promises_of_grid_durability(counts: Tally, wipeouts: Sequence[float]) -> list[str]:
+    """Killing the writers and the whole grid together may take the turns that were waiting for their flush."""
+    lost = [turn for turn in counts.lost if age_at_wipeout(turn, wipeouts) > _FLUSH_WINDOW]
+    return _listed({"acknowledged turn(s) lost": len(lost)} | _never_allowed(counts))
 
 
 def age_at_wipeout(turn: Turn, wipeouts: Sequence[float]) -> float:
     """Seconds from a turn's end to the next wipeout; infinite if none followed."""
     ended = turn.ended or turn.began
-    return min((time - ended for time in wipeouts if time >= ended), default=float("inf"))
+    return min((time - ended for time in wipeouts if time >= ended), default=math.inf)
 
 
-def _longest_stall(journal: Sequence[Turn]) -> float:
-    times = defaultdict(list)
-    for turn in journal:
+def _never_allowed(counts: Tally) -> dict[str, int]:
+    return {
+        "turn(s) duplicated": counts.duplicated,
+        "refused turn(s) stored": counts.refused_stored,
+        "id(s) stored that nobody sent": counts.strangers,
+        "increment(s) miscounted": counts.miscounted,
+        **{f"call(s) failed with {error}": n for error, n in Counter(counts.failures).most_common(3)},
+    }
+
+
+def _listed(findings: Mapping[str, int]) -> list[str]:
+    return [f"{n:,} {finding}" for finding, n in findings.items() if n]
+
+
+def _places(contents: Mapping[str, Content]) -> dict[str, int]:
+    """Number each context's turns from 1, leaving out those that were set aside."""
+    places = {}
+    for content in contents.values():
+        set_aside = set(content.set_aside)
+        counted = [id for id in content.ids if id not in set_aside]
+        for place, id in enumerate(counted, 1):
+            places[id] = place
+    return places
+
+
+def _longest_pause(journal: Records) -> float:
+    times: defaultdict[str, list[float]] = defaultdict(list)
+    for turn in journal.turns.values():
+        if turn.context not in times:
+            times[turn.context].append(turn.began)
         if turn.outcome == "acknowledged" and turn.ended is not None:
             times[turn.context].append(turn.ended)
     return max((later - earlier for each in times.values() for earlier, later in pairwise(each)), default=0.0)

@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from bench.chaos.clients.interface import Content
 
@@ -14,6 +15,12 @@ class DocumentClient(ABC):
 
     async def count(self, context: str, id: str, key: str | None) -> int:
         return await self._change(context, id, 1)
+
+    async def ids(self, context: str) -> Sequence[str]:
+        return (await self.content(context)).ids
+
+    @abstractmethod
+    async def content(self, context: str) -> Content: ...
 
     @abstractmethod
     async def _change(self, context: str, id: str, increment: int) -> int:

@@ -45,9 +45,12 @@ class PlainHazelcast(DocumentClient):
     async def close(self) -> None:
         await self._client.shutdown()
 
-    async def read(self, context: str) -> Content:
-        async with asyncio.timeout(TIMEOUT):
-            return parse(await self._map.get(context))
+    async def content(self, context: str) -> Content:
+        try:
+            async with asyncio.timeout(TIMEOUT):
+                return parse(await self._map.get(context))
+        except (HazelcastError, OSError) as error:
+            raise UnavailableError(type(error).__name__) from None
 
     async def _change(self, context: str, id: str, increment: int) -> int:
         is_writing = False

@@ -1,4 +1,4 @@
-"""What a writer needs of a store."""
+"""What a replica needs of a store."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -12,11 +12,12 @@ class Content(NamedTuple):
 
     ids: Sequence[str]
     counter: int = 0
-    set_aside: int = 0
+    set_aside: Sequence[str] = ()
+    """The ids whose increment a rescue did not apply."""
 
 
 class Client(Protocol):
-    """A turn that fails raises one of gridctx's errors, whichever store it is on."""
+    """A call that fails raises one of gridctx's errors, whichever store it is on."""
 
     async def open(self) -> None: ...
 
@@ -28,4 +29,7 @@ class Client(Protocol):
     async def count(self, context: str, id: str, key: str | None) -> int:
         """Add the id to the messages and one to the counter, and return the counter."""
 
-    async def read(self, context: str) -> Content: ...
+    async def ids(self, context: str) -> Sequence[str]:
+        """Return the messages, which are none if the context does not exist."""
+
+    async def content(self, context: str) -> Content: ...

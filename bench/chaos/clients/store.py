@@ -1,5 +1,6 @@
-"""gridctx, with its default settings."""
+"""gridctx, through its public API."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gridctx
@@ -8,16 +9,16 @@ from bench.chaos.clients.interface import Content
 
 class Gridctx:
     def __init__(self, grid: str | None, archive: str, **settings: Any) -> None:
-        self._store = gridctx.connect(grid, archive, **settings)
+        self.store = gridctx.connect(grid, archive, **settings)
 
     async def open(self) -> None:
-        await self._store
+        await self.store
 
     async def close(self) -> None:
-        await self._store.close()
+        await self.store.close()
 
     async def append(self, context: str, id: str, key: str | None) -> None:
-        await self._store.append(context, id, key=key)
+        await self.store.append(context, id, key=key)
 
     async def count(self, context: str, id: str, key: str | None) -> int:
         def increment(ctx: gridctx.Context) -> int:
@@ -25,11 +26,15 @@ class Gridctx:
             ctx.state["n"] = ctx.state.get("n", 0) + 1
             return int(ctx.state["n"])
 
-        return await self._store.update(context, increment, key=key)
+        return await self.store.update(context, increment, key=key)
 
-    async def read(self, context: str) -> Content:
-        ctx = await self._store.get(context)
+    async def ids(self, context: str) -> Sequence[str]:
+        ctx = await self.store.get(context)
+        return [] if ctx is None else ctx.messages
+
+    async def content(self, context: str) -> Content:
+        ctx = await self.store.get(context)
         if ctx is None:
             return Content([])
-        set_aside = sum(bool(commit.set_aside) for commit in await self._store.history(context))
+        set_aside = [id for commit in await self.store.history(context) if commit.set_aside for id in commit.messages]
         return Content(ctx.messages, ctx.state.get("n", 0), set_aside)

@@ -1,0 +1,83 @@
+"""Faults of Redis: it goes back in time, fills up, or fails over."""
+
+import time
+from collections.abc import Callable
+
+from bench.chaos.rig import required
+from bench.chaos.scene import Scene
+from gridctx.cli.local import CommandError, Redis
+
+_HEADROOM = 500_000
+_FILLER = "x" * 10_000
+_MOST_FILLERS = 5000
+
+
+def go_back_while_running(scene: Scene) -> None:
+    scene.redis.ask("SAVE")
+    scene.carry_on()
+    _restart_from_the_snapshot(scene.redis)
+    scene.add_newcomers(takes_turns=False)
+    scene.carry_on()
+
+
+def go_back_while_stopped(scene: Scene) -> None:
+    """Only a new reader meets the old heads, so no writer's memory or next turn can correct them."""
+    scene.redis.ask("SAVE")
+    scene.carry_on()
+    scene.fleet.stop(scene.fleet.active)
+    _restart_from_the_snapshot(scene.redis)
+    scene.add_newcomers(takes_turns=False)
+    scene.carry_on()
+
+
+def _restart_from_the_snapshot(redis: Redis) -> None:
+    redis.kill()
+    redis.start()
+    (redis.directory / "dump.rdb").unlink()  # or every later start would load it too
+    if redis.info()["rdb_last_load_keys_loaded"] == "0":
+        raise CommandError(f"Redis loaded nothing from its snapshot; see {redis.log}")
+
+
+def fill(scene: Scene, policy: str) -> None:
+    """Another application fills Redis with keys that never expire. After the fault it removes them."""
+    redis = scene.redis
+    limit = int(redis.info()["used_memory"]) + _HEADROOM
+    redis.ask("CONFIG", "SET", "maxmemory-policy", policy, "maxmemory", limit)
+    fillers = _write_until_refused(redis)
+    redis.ask("CONFIG", "SET", "maxmemory", limit - _HEADROOM)  # so that a closed connection makes no room
+    scene.add_newcomers()
+    scene.carry_on()
+    redis.ask("DEL", *fillers)
+    redis.ask("CONFIG", "SET", "maxmemory-policy", "noeviction", "maxmemory", 0)
+
+
+def _write_until_refused(redis: Redis) -> list[str]:
+    """Go slowly, so that turns also meet a Redis that is evicting. Return the keys."""
+    keys = []
+    for number in range(_MOST_FILLERS):
+        keys.append(f"filler:{number}")
+        try:
+            redis.ask("SET", keys[-1], _FILLER)
+        except CommandError as error:
+            if "OOM" not in str(error):
+                raise
+            return keys
+        time.sleep(0.01)
+    raise CommandError("Redis did not fill up")
+
+
+def kill_the_primary(scene: Scene) -> None:
+    _depose(scene, Redis.kill)
+
+
+def pause_the_primary(scene: Scene) -> None:
+    _depose(scene, Redis.pause)
+
+
+def _depose(scene: Scene, harm: Callable[[Redis], None]) -> None:
+    """Harm the primary, and keep it out until there is a successor. Mending makes it a replica."""
+    group = required(scene.rig.sentinel, "Sentinel")
+    old = group.primary()
+    harm(old)
+    group.sentinels[0].wait_until(lambda: group.primary() is not old, "choose another primary")
+    scene.carry_on()
