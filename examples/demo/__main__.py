@@ -6,13 +6,14 @@ import os
 import signal
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from examples.demo import screen, story
 from examples.demo.replica import Replica
 from gridctx import GridctxError, connect_sync
-from gridctx.cli.local import CommandError, LocalCluster
+from gridctx.cli.local import CommandError, LocalCluster, Server
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -21,11 +22,12 @@ def run(*, cluster: bool, pause: float) -> int:
     """Return the exit status. However it ends, the servers and their folder are gone."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gridctx-demo-")))
+        members: Sequence[Server] = []
         if cluster:
             screen.heading("Starting the grid (three Hazelcast members) and the archive (MongoDB in two shards).")
             servers = stack.enter_context(LocalCluster(folder))
             screen.servers(servers.servers)
-            grid, archive = servers.grid, servers.archive
+            grid, archive, members = servers.grid, servers.archive, servers.hazelcast.members
         else:
             grid = archive = f"sqlite:///{folder / 'gridctx.db'}"
 
@@ -39,9 +41,9 @@ def run(*, cluster: bool, pause: float) -> int:
         screen.servers([a, b, orders, refunds])
 
         customer = story.Customer(pause)
-        story.converse(customer, a, b)
+        story.converse(customer, a, b, members)
         assert customer.context_id
-        with connect_sync(grid, archive) as store:
+        with connect_sync(archive=archive) as store:
             story.show_call_chain(store, customer.context_id)
             is_intact = story.verify(customer, store, ledger)
 
@@ -51,7 +53,7 @@ def run(*, cluster: bool, pause: float) -> int:
     screen.heading("Nothing was forgotten.")
     screen.line("The assistant is in examples/refund.")
     if not cluster:
-        screen.line("`scripts/demo --cluster` does the same on real Hazelcast and sharded MongoDB.")
+        screen.line("`scripts/demo --cluster` does the same on real Hazelcast and sharded MongoDB, and kills the grid.")
     return 0
 
 
@@ -63,7 +65,11 @@ def interrupt(number: int, frame: object) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__, allow_abbrev=False)
-    parser.add_argument("--cluster", action="store_true", help="use real Hazelcast and sharded MongoDB, not SQLite")
+    parser.add_argument(
+        "--cluster",
+        action="store_true",
+        help="use real Hazelcast and sharded MongoDB, not SQLite, and kill the whole grid too",
+    )
     parser.add_argument(
         "--pause",
         type=float,

@@ -21,9 +21,10 @@ def heading(text: str) -> None:
     line(f"\n{paint(text, BOLD)}\n")
 
 
-def servers(running: Iterable[Server]) -> None:
-    for server in running:
-        line(f"  {server.name:<11}{paint(f'{server.address}  pid {server.pid}', DIM)}")
+def servers(group: Iterable[Server]) -> None:
+    for server in group:
+        state = f"pid {server.pid}" if server.running else "dead"
+        line(f"  {server.name:<11}{paint(f'{server.address}  {state}', DIM)}")
 
 
 def question(text: str) -> None:

@@ -1,7 +1,8 @@
-"""The conversation, the crash, and the comparison of what was stored with what was said."""
+"""The conversation, the crashes, and the comparison of what was stored with what was said."""
 
 import time
 import uuid
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +12,7 @@ import gridctx
 from examples.demo import screen
 from examples.demo.replica import Answer, Replica
 from examples.refund.provider import Provider
-from gridctx.cli.local import CommandError
+from gridctx.cli.local import CommandError, Server
 
 EMAIL, REASON = "ada@example.com", "The lid arrived cracked."
 
@@ -52,7 +53,8 @@ class Customer:
         self.transcript.append({"role": "assistant", "content": answer.text})
 
 
-def converse(customer: Customer, a: Replica, b: Replica) -> None:
+def converse(customer: Customer, a: Replica, b: Replica, grid: Sequence[Server]) -> None:
+    """The servers of `grid`, if there are any, are killed midway and stay dead."""
     screen.heading("The gateways take turns, with only X-Context-ID to go by. Replies stream: each | ends an event.")
     customer.say(a, "Why has my refund not arrived?")
     customer.say(b, EMAIL)
@@ -60,12 +62,19 @@ def converse(customer: Customer, a: Replica, b: Replica) -> None:
     a.kill()
 
     screen.heading(f"kill -9 {a.name}, right after that reply. Whatever was only in its memory is gone.")
-    for text in ("Order A17.", "Yes.", REASON, "To my card, please."):
-        customer.say(b, text)
+    customer.say(b, "Order A17.")
+    customer.say(b, "Yes.")
+
+    if grid:
+        screen.heading("kill -9 the whole grid, for good. Turns go on against the archive, which has every one so far.")
+        for member in grid:
+            member.kill()
+    customer.say(b, REASON)
+    customer.say(b, "To my card, please.")
 
     screen.heading(f"A new {a.name} starts. The customer double-clicks, and each gateway gets one of the clicks.")
     a.start()
-    screen.servers([a])
+    screen.servers([a, *grid])
     customer.double_click(a, b, "Yes.")
 
 
@@ -84,15 +93,16 @@ def describe(commit: gridctx.Commit) -> str:
         case [message]:
             return f"{message['role']}: {message['content']}"
     is_outcome = any(change.path[-1] == "outcome" for change in commit.changes)
-    return "records the outcome" if is_outcome else "claims the payment, in the archive"
+    return "records the outcome" if is_outcome else "claims the payment"
 
 
 def verify(customer: Customer, store: gridctx.SyncStore, ledger: Path) -> bool:
     """Say whether the archive holds exactly what the customer said and heard, and the ledger one payment."""
-    screen.heading("The context is evicted from the grid, read back from the archive, and compared with what was said.")
+    screen.heading("A new client reads the context from the archive alone, and compares it with what was said.")
     assert customer.context_id
-    if not (store.evict(customer.context_id) and (context := store.get(customer.context_id))):
-        raise CommandError("the context could not be evicted and read back")
+    context = store.get(customer.context_id)
+    if context is None:
+        raise CommandError("the archive does not have the context")
     spoken = [message for message in context.messages if message["role"] != "tool" and message["content"]]
     calls = [call["id"] for message in context.messages for call in message.get("tool_calls", ())]
     results = [message["tool_call_id"] for message in context.messages if message["role"] == "tool"]

@@ -68,19 +68,22 @@ def pids(output):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "processes"),
+    ("arguments", "processes", "dead"),
     [
-        pytest.param([], 5, id="sqlite"),
-        pytest.param(["--cluster"], 11, id="cluster", marks=pytest.mark.cluster(own=True)),
+        pytest.param([], 5, [], id="sqlite"),
+        pytest.param(
+            ["--cluster"], 11, ["member-1", "member-2", "member-3"], id="cluster", marks=pytest.mark.cluster(own=True)
+        ),
     ],
 )
-def test_nothing_is_forgotten(demo, arguments, processes):
+def test_nothing_is_forgotten(demo, arguments, processes, dead):
     with demo(*arguments) as process:
         output, errors = process.communicate()
         assert process.returncode == 0, output + errors
     assert "Nothing was forgotten." in output
     assert "That is the blue teapot. | We have it back. |" in output
-    assert "Idempotent-Replayed" in output
+    before_the_last_turn, _ = output.split("Idempotent-Replayed")
+    assert re.findall(r"^  (\S+) +\S+  dead$", before_the_last_turn, re.MULTILINE) == dead
     assert re.findall(r"^  [0-9a-f]{8}(\.\d) +(\w+)", output, re.MULTILINE) == [(".1", "refunds"), (".2", "orders")]
     assert "Traceback" not in errors
     assert len(set(pids(output))) == processes
