@@ -14,14 +14,15 @@ from gridctx.admin.fetching import Fetcher, OldStore
 from gridctx.backends.addresses import tiers
 from gridctx.backends.encrypted import EncryptedArchive, EncryptedGrid
 from gridctx.errors import GridctxError, InvalidError, UnavailableError
-from gridctx.lifecycle.notices import announce
+from gridctx.lifecycle.janitor import Janitor
+from gridctx.lifecycle.remover import remove_ended
 from gridctx.runtime.clock import Runtime
 from gridctx.runtime.loop_thread import LoopThread
 from gridctx.runtime.metrics import metrics_for
 from gridctx.runtime.process import watch_over
 from gridctx.runtime.shielding import shielded
 from gridctx.settings import default_options, read_settings
-from gridctx.tiers.shared import Tiers
+from gridctx.tiers.tiers import Tiers
 from gridctx.turns.replica import Replica
 
 log = logging.getLogger("gridctx")
@@ -50,7 +51,9 @@ class Connection:
         self.settings = read_settings(keywords)
         self.default_options = default_options(self.settings)
         self.runtime = runtime or Runtime()
-        self._make_tiers = tiers(*_addresses(grid, archive), timeout=self.settings.timeout)
+        grid, archive = _addresses(grid, archive)
+        self._make_tiers = tiers(grid, archive, timeout=self.settings.timeout)
+        self._is_one_database = grid is None or grid == archive
         self._metrics = metrics_for(registry)
         self.thread = LoopThread(self)
         """For calls without `await`."""
@@ -99,7 +102,7 @@ class Connection:
     async def prepare_to_exit(self) -> None:
         """Flush, and start no more work in the background. Calls go on working."""
         if running := self._running.get(asyncio.get_running_loop()):
-            await running.replica.janitor.stop()
+            await running.replica.chores.cancel()
             await running.replica.flush()
 
     def running(self) -> list[tuple[asyncio.AbstractEventLoop, Replica]]:
@@ -134,14 +137,17 @@ class Connection:
         grid, archive = self._make_tiers()
         if keys := self.settings.encryption_keys:
             grid, archive = EncryptedGrid(grid, keys), EncryptedArchive(archive, keys)
-        replica = Replica(Tiers(grid, archive, self.settings, self._metrics, self.runtime))
-        replica.remover.announce = partial(announce, replica)
+        replica = Replica(
+            Tiers(grid, archive, self.settings, self._metrics, self.runtime, is_one_database=self._is_one_database)
+        )
+        replica.remove_ended = partial(remove_ended, replica)
         if self._old_store:
-            replica.fetch_with(Fetcher(self._old_store, replica).fetch)
+            replica.fetch = Fetcher(self._old_store, replica).fetch
         await replica.open()
+        Janitor(replica).start()
         self._forget_closed_loops()
         while self._unflushed:
-            replica.flusher.take_over(self._unflushed.pop(0).flusher)
+            replica.flusher.backlog.take_over(self._unflushed.pop(0).flusher.backlog)
         self._running[loop] = running = _Running(replica, self._life(loop, replica))
         await anext(running.life)
         return replica
@@ -163,7 +169,7 @@ class Connection:
                 self._retire(running.replica)
 
     def _retire(self, replica: Replica) -> None:
-        if replica.flusher.has_work:
+        if replica.flusher.backlog.keys():
             self._unflushed.append(replica)
 
 
@@ -173,8 +179,8 @@ def _addresses(grid: Any, archive: Any) -> tuple[Any, Any]:
         grid, archive = os.environ.get("GRIDCTX_GRID") or None, os.environ.get("GRIDCTX_ARCHIVE") or None
     elif grid is None and os.environ.get("GRIDCTX_GRID") and not is_in_memory:
         log.warning(
-            "GRIDCTX_GRID is not used, since `archive=` is given. Stores that share an archive must share a grid: "
-            "give `grid=` too, or neither"
+            "GRIDCTX_GRID is not used, since `archive=` is given. While this store is open, all replicas of that "
+            "archive work without their grid: give `grid=` too, or neither"
         )
     if archive is not None:
         return grid, archive

@@ -50,7 +50,6 @@ class ContextData:
 
     @property
     def id(self) -> str:
-        self._view.is_secret = False
         return split_key(self._view.key)[1]
 
     @property

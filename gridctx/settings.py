@@ -20,6 +20,7 @@ OnConflict = Literal["merge", "fail", "overwrite"]
 OnError = Literal["discard", "save"]
 
 LONGEST_LEASE = 3600
+LONGEST_HOLD = 7 * 86400
 _LONGEST = 100 * 365 * 86400
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,12})?) ?([smhd])")
@@ -30,7 +31,7 @@ class Settings(NamedTuple):
 
     service: str = ""
     timeout: float = 10.0
-    durability: Durability = "grid"
+    durability: Durability = "archive"
     lock_wait: float = 0.5
     repeat_wait: float = 120.0
     lock_lease: float = 10.0

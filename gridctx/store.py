@@ -23,7 +23,7 @@ from gridctx.context import Context, OpenTurn, make_current
 from gridctx.errors import ConflictError, GridctxError, InvalidError, TooLargeError
 from gridctx.history import Commit, Summary, describe_commit, summarise
 from gridctx.lifecycle import notices
-from gridctx.settings import Options, TurnOptions, read_options, read_seconds
+from gridctx.settings import LONGEST_HOLD, Options, TurnOptions, read_options, read_seconds
 from gridctx.subscription import Subscription
 from gridctx.turns.draft import Draft
 from gridctx.turns.lease import Lease, Leases
@@ -40,8 +40,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Namespaces = Literal["all"] | Iterable[str | Sequence[str]]
-
-_LONGEST_HOLD = 7 * 86400
 
 
 def connect(
@@ -333,8 +331,8 @@ class Store:
         _check_count(limit, "limit")
         if type(rate) not in (int, float) or not rate > 0:
             raise InvalidError("rate must be a number of contexts a second, over 0")
-        if read_seconds(hold, "hold", zero=True) > _LONGEST_HOLD:
-            raise TooLargeError(f"hold can be {_LONGEST_HOLD} seconds, which is a week")
+        if read_seconds(hold, "hold", zero=True) > LONGEST_HOLD:
+            raise TooLargeError(f"hold can be {LONGEST_HOLD} seconds, which is a week")
         if ids is not None and owners is not None:
             raise InvalidError("prewarm takes ids or owners, not both")
         replica = await self._connection.replica()
@@ -347,7 +345,7 @@ class Store:
         return await warming.warm(replica, keys, self._owner, rate, hold)
 
     async def namespaces(self) -> Sequence[tuple[str, ...]]:
-        """Return the names that lead to each namespace with contexts, where `()` is this one. It lags by a flush."""
+        """Return the names that lead to each namespace with contexts, where `()` is this one."""
         replica, found = await self._connection.replica(), []
         for namespace in sorted([each async for each in catalogue.namespaces(replica, self._namespace)]):
             if [row async for row in catalogue.rows(replica, namespace, self._owner, None, 1)]:
@@ -361,7 +359,7 @@ class Store:
         limit: int | None = None,
         on_error: Callable[[GridctxError], object] | None = None,
     ) -> AsyncIterator[Summary]:
-        """Yield summaries, last updated first, going on from a summary's `cursor`. It lags by a flush.
+        """Yield summaries, last updated first, going on from a summary's `cursor`. It reads the archive.
 
         With `on_error`, a context that is damaged is reported to it, and the others go on.
         """

@@ -11,15 +11,15 @@ from prometheus_client import CollectorRegistry
 from gridctx import OutcomeUnknownError, Store, UnavailableError
 from gridctx.backends.interfaces import Archive, Grid
 from gridctx.backends.memory import MemoryArchive, MemoryGrid
-from gridctx.chain.head import Head
-from gridctx.chain.keys import make_key
+from gridctx.chain.keys import is_context_key, make_key
 from gridctx.connection import Connection
-from gridctx.lifecycle.roster import ROSTER_KEY
 from gridctx.runtime.clock import Runtime
+from gridctx.tiers.archive import Archived
 from tests.raw import decompressed
 
 EPOCH = 1_800_000_000
 NEVER = 1e6  # as an interval
+_MOST_STEPS = 300_000
 
 
 class VirtualLoop(asyncio.BaseEventLoop):
@@ -28,6 +28,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def __init__(self):
         super().__init__()
         self.now = 0.0
+        self._steps = 0
         self._selector = self
 
     def time(self):
@@ -36,6 +37,8 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def select(self, timeout):
         assert timeout is not None, "every task is waiting, and no timer is set"
         self.now += timeout
+        self._steps += 1
+        assert self._steps % _MOST_STEPS, "a task waits for ever, while the replicas' timers go on"
 
     def _process_events(self, events):
         """There are none."""
@@ -127,17 +130,30 @@ class Wire:
             if self.state == "down":
                 raise UnavailableError(f"{self.address} is down")
             result = await getattr(self.tier, method)(*arguments)
-            if arguments[0] != ROSTER_KEY and method != "due_keys":
+            if is_about_contexts(method, arguments):
                 self.calls.append((method, arguments, result))
             return result
 
         for entry in self._rules:
-            if entry[0] == method and arguments[0] != ROSTER_KEY:
+            if entry[0] == method and is_about_contexts(method, arguments):
                 entry[2] -= 1
                 if entry[2] < 0:
                     self._rules.remove(entry)
                     return await entry[1](send)
         return await send()
+
+
+def is_about_contexts(method, arguments):
+    """Tell a request of a call from those with which a replica keeps up the store record and looks for work."""
+    if method in ("due_keys", "list_keys", "list_heads"):
+        return method != "due_keys"
+    return all(map(is_context_key, keys_in(arguments[0])))
+
+
+def keys_in(argument):
+    """Return the keys that a request's first argument is about."""
+    items = [argument] if isinstance(argument, str) else argument
+    return [item if isinstance(item, str) else getattr(item, "row", item).key for item in items]
 
 
 def _size(item):
@@ -151,7 +167,8 @@ def _wired(interface):
         return lambda self, *arguments: self.call(name, *arguments)
 
     names = [name for name, item in vars(interface).items() if inspect.iscoroutinefunction(item)]
-    names = [name for name in names if name != "get_many"]  # it is made of gets, each of which crosses by itself
+    # `get_many` is made of gets, each of which crosses by itself.
+    names = [name for name in names if name != "get_many" and not name.startswith("_")]
     members = {name: forward(name) for name in names}
     if interface is Grid:
         members |= {"scan": lambda self: self.tier.scan(), "membership": lambda self: self.tier.membership()}
@@ -169,7 +186,7 @@ class Node(Store):
         self.registry = CollectorRegistry()
         self.skew = skew
         rng = random.Random(world.rng.random())
-        runtime = Runtime(lambda: int((EPOCH + world.loop.time() + self.skew) * 1e6), rng.randbytes)
+        runtime = Runtime(lambda: int((EPOCH + world.loop.time() + self.skew) * 1e6), rng.randbytes, world.loop.time)
         on_miss = settings.pop("on_miss", None)
         super().__init__(Connection(self.grid, self.archive, self.registry, settings, runtime, on_miss))
 
@@ -179,7 +196,7 @@ class Node(Store):
     async def seal_and_evict(self, id):
         """Evict as if the head were over `seal_bytes`, so that even a small context is in blocks."""
         tiers = (await self._connection.replica()).tiers
-        settings, tiers.settings = tiers.settings, tiers.settings._replace(seal_bytes=0)
+        settings, tiers.settings = tiers.settings, tiers.settings._replace(seal_bytes=1)
         try:
             return await self.evict(id)
         finally:
@@ -212,8 +229,11 @@ class World:
         return await self.node(**{"flush_interval": NEVER, "janitor_interval": NEVER} | settings)
 
     async def cold(self, id):
-        """Read a context from the archive alone."""
-        async with Node(self, self.new_grid(), 0, {}) as node:
+        """Read a context from a copy of the archive alone, which the replicas do not notice."""
+        copy = World()
+        copy.archive.heads = {key: row for key, row in self.archive.heads.items() if is_context_key(key)}
+        copy.archive.blocks = dict(self.archive.blocks)
+        async with Node(copy, copy.grid, 0, {"janitor": False}) as node:
             return await node.get(id)
 
     def in_grid(self, id):
@@ -229,7 +249,7 @@ class World:
         return self.archive.heads.get(make_key("", id))
 
     def head(self, id):
-        return Head.decode(self.row(id).data)
+        return Archived.of(self.row(id)).head
 
     def split(self):
         """Return a copy of the grid: the other side of a split brain."""

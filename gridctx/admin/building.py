@@ -38,15 +38,15 @@ def build_chain(record: dict[str, Any], settings: Settings, runtime: Runtime) ->
     """Raise `InvalidError` for whatever a turn would refuse, and for commits that do not lead to the parts."""
     now = runtime.now()
     created, updated, expires = (record[name] for name in ("created_at", "updated_at", "expires_at"))
-    last = _past(updated, "updated_at", now) if updated else _past(created, "created_at", now) if created else now
-    first = _past(created, "created_at", now) if created else last
+    is_export = "gridctx" in record
+    first = _past(created, "created_at", now, is_export) if created else None
+    last = _past(updated, "updated_at", now, is_export) if updated else now if first is None else first
+    if first is None:
+        first = last
     owner = None if record["owner"] is None else check_name(record["owner"], "an owner")
 
     copier = Copier().limit(settings.max_context_bytes)
-    if "gridctx" in record:
-        document = read_document(record)
-    else:
-        document = {part: copier.freeze(record[part], (part,)) for part in EMPTY}
+    document = read_document(record) if is_export else {part: copier.freeze(record[part], (part,)) for part in EMPTY}
     for part, empty in EMPTY.items():
         if type(document[part]) is not type(empty):
             raise InvalidError(f"{part} must be a {type(empty).__name__}")
@@ -67,11 +67,18 @@ def build_chain(record: dict[str, Any], settings: Settings, runtime: Runtime) ->
     if ttl is None and chain.facts.ttl == FOREVER:
         ttl = FOREVER
     facts = chain.facts._replace(created_at=first, ttl=ttl)
+    if is_export and updated and to_microseconds(updated) != last:
+        lifetime = max(to_microseconds(expires) - to_microseconds(updated), 0) if expires else ttl
+        facts = facts._replace(updated_at=last, ttl=lifetime)
     return chain._replace(facts=settings.keep_history.stamped_on(facts) if settings.keep_history else facts)
 
 
-def _past(time: Any, name: str, now: int) -> int:
-    if not 0 <= (microseconds := to_microseconds(time)) <= now + _FURTHEST_AHEAD:
+def _past(time: Any, name: str, now: int, is_export: bool) -> int:
+    """A time in the future is a mistake in a file of the user's own. In an export, it is from a wrong clock."""
+    microseconds = to_microseconds(time)
+    if is_export and microseconds > now + _FURTHEST_AHEAD:
+        return now
+    if not 0 <= microseconds <= now + _FURTHEST_AHEAD:
         raise InvalidError(f"{name} is {time.isoformat()}, which is before 1970 or in the future")
     return microseconds
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 
 from gridctx.backends.interfaces import Row
 from gridctx.chain.head import Head
-from gridctx.chain.keys import describe, first_key_within, is_key_within, last_key_of, make_key, split_key
+from gridctx.chain.keys import describe, first_key_within, is_key_within, is_past, last_key_of, make_key, split_key
 from gridctx.chain.tips import Place
 from gridctx.errors import (
     ConflictError,
@@ -17,10 +17,14 @@ from gridctx.errors import (
     UnavailableError,
 )
 from gridctx.history import Summary, summarise
-from gridctx.lifecycle.remover import Deletion
+from gridctx.lifecycle import remover
+from gridctx.tiers.archive import Archived
+from gridctx.tiers.scan import old_heads
 from gridctx.turns.replica import Replica
+from gridctx.values.codec import NewerFormatError
 
 _PAGE = 100
+_KEYS_PER_PAGE = 1000
 _AT_ONCE = 32
 _CURSOR = re.compile(r"(-?[0-9]{1,18})-((?:[0-9a-f]{2})+)")
 
@@ -39,14 +43,14 @@ async def list_contexts(
         async for row in rows(replica, namespace, owner, after, limit):
             after, read = (row.updated_at or 0, row.key), read + 1
             try:
-                head = Head.decode(row.data)
+                head = Archived.of(row).head
             except CorruptError as error:
                 damage = CorruptError(f"{describe(row.key)}: {error}")
                 if on_error is None:
                     raise damage from None
                 on_error(damage)
                 continue
-            if not head.is_doomed(replica.runtime.now()):
+            if not head.has_ended(replica.runtime.now()):
                 yield summarise(row.key, head)
                 limit = limit and limit - 1
         if read != asked:
@@ -59,7 +63,9 @@ async def delete(
     owner: str | None,
     expect: Place | None = None,
     only_if: Callable[[Head], bool] | None = None,
+    even_if_damaged: bool = True,
 ) -> bool:
+    """`even_if_damaged` is false where only the head can say whether the context is to go."""
     is_damaged = has_moved = False
 
     def applies_to(head: Head) -> bool:
@@ -72,24 +78,26 @@ async def delete(
         has_moved = not is_expected and head.version > 0
         return is_expected
 
-    deletion = Deletion(applies_to)
+    deletion = remover.Deletion(applies_to)
 
     async def attempt() -> bool:
         nonlocal is_damaged
         try:
             if replica.fetch:  # only the old store knows whether it exists, and whose it is
                 await replica.head(key)
-            await replica.remover.delete(key, deletion)
-        except CorruptError:
+            await remover.delete(replica, key, deletion)
+        except CorruptError as error:
+            if expect or not even_if_damaged or isinstance(error, NewerFormatError):
+                raise
             is_damaged = True
-            if expect or not await replica.remover.delete_damaged(key, owner):
+            if not await remover.delete_damaged(replica, key, owner):
                 raise
         if has_moved and not deletion.existed:
             raise ConflictError(f"{describe(key)}: it is not as expected, and has not been deleted")
         return deletion.existed or is_damaged
 
     try:
-        return await replica.patiently(key, attempt)
+        return await replica.with_retries(key, attempt)
     except UnavailableError as error:
         if deletion.generation is None and not is_damaged:
             raise
@@ -98,23 +106,36 @@ async def delete(
 
 async def evict(replica: Replica, key: str, owner: str | None) -> bool:
     async def attempt() -> bool:
-        if owner is not None and replica.tiers.turns_away((await replica.loader.read(key)).head, owner):
+        if owner is not None and replica.tiers.turns_away((await replica.flusher.read(key)).head, owner):
             return True  # as for any context that does not exist
-        return await replica.remover.evict(key)
+        return await remover.evict(replica, key)
 
-    return await replica.patiently(key, attempt)
+    return await replica.with_retries(key, attempt)
 
 
 async def namespaces(replica: Replica, own: str) -> AsyncIterator[str]:
     """Yield `own` and those inside it, if the archive has a row of theirs. It takes one question for each."""
-    tiers, after = replica.tiers, first_key_within(own)
+    after = first_key_within(own)
+    while (keys := await list_keys(replica, after, 1)) and not is_past(own, after := keys[0]):
+        if is_key_within(own, after):
+            yield (namespace := split_key(after)[0])
+            after = last_key_of(namespace)
 
-    def next_key() -> Awaitable[list[str]]:
-        return tiers.ask_archive(tiers.archive.list_keys(after, 1))
 
-    while (keys := await replica.patiently(None, next_key)) and is_key_within(own, keys[0]):
-        yield (namespace := split_key(keys[0])[0])
-        after = last_key_of(namespace)
+async def every_key(replica: Replica, namespace: str) -> AsyncIterator[list[str]]:
+    """Yield, in pages and once each, the keys in a namespace and in those inside it. Some may be tombstones'."""
+    old = set(await old_heads(replica.tiers, lambda key: is_key_within(namespace, key)))
+    after = first_key_within(namespace)
+    while not is_past(namespace, after) and (keys := await list_keys(replica, after, _KEYS_PER_PAGE)):
+        old.difference_update(keys)
+        after = keys[-1]
+        yield [key for key in keys if is_key_within(namespace, key)]
+    yield sorted(old)
+
+
+async def list_keys(replica: Replica, after: str, limit: int) -> list[str]:
+    archive = replica.tiers.archive
+    return await replica.with_retries(None, lambda: archive.ask(archive.server.list_keys(after, limit)))
 
 
 async def count(keys: Iterable[str], call: Callable[[str], Awaitable[int]], at_once: int = _AT_ONCE) -> int:
@@ -143,10 +164,10 @@ async def rows(
     """Yield the archive's rows of contexts, last updated first."""
 
     def page() -> Awaitable[list[Row]]:
-        return replica.tiers.ask_archive(replica.tiers.archive.list_heads(namespace, owner, after, size))
+        return replica.tiers.archive.ask(replica.tiers.archive.server.list_heads(namespace, owner, after, size))
 
     while size := _PAGE if limit is None else min(limit, _PAGE):
-        found = await replica.patiently(None, page)
+        found = await replica.with_retries(None, page)
         for row in found:
             yield row
         if len(found) < size:

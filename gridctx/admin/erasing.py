@@ -1,7 +1,6 @@
 """Deleting every context of one owner, or every one that has been idle since some time."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -18,7 +17,7 @@ from gridctx.chain.keys import (
     split_key,
 )
 from gridctx.errors import CorruptError, InvalidError
-from gridctx.tiers.scan import scan_heads
+from gridctx.tiers.scan import old_heads
 from gridctx.turns.replica import Replica
 
 _MOST_PASSES = 3
@@ -63,7 +62,7 @@ async def _erase_once(
     before: int | None,
     done: set[str] | None,
 ) -> int:
-    """Look in the grid first and in the archive second, so that a context on its way there is in one of them."""
+    """A context is in the archive from its first commit on. Its head, which may be newer, decides whether it goes."""
 
     def is_asked_for(key: str) -> bool:
         if namespaces is not None:
@@ -77,23 +76,21 @@ async def _erase_once(
     def matches(head: Head) -> bool:
         return head.version > 0 and owner in (None, head.owner) and (before is None or head.updated_at < before)
 
-    async def flush(key: str) -> int:
-        with suppress(CorruptError):
-            await replica.patiently(key, lambda: replica.flusher.flush(key))
-        return 0
-
     async def delete(key: str) -> bool:
         if done is not None:
             if key in done:  # its user has begun anew
                 return False
             done.add(key)
-        return await catalogue.delete(replica, key, owner, only_if=matches)
+        try:
+            return await catalogue.delete(replica, key, owner, only_if=matches, even_if_damaged=before is None)
+        except CorruptError as error:
+            unread.append(error)
+            return False
 
     named = set(namespaces or ())
-    await catalogue.count(filter(is_asked_for, replica.flusher.keys_of(owner)), flush)  # the grid may have lost them
-    keys: dict[str, None] = {}
-    async for heads in scan_heads(replica.tiers, is_asked_for):
-        keys |= {key: None for key, head in heads.items() if isinstance(head, Head) and matches(head)}
+    unread: list[CorruptError] = []
+    old = await old_heads(replica.tiers, is_asked_for)
+    keys = {key: None for key, head in old.items() if isinstance(head, Head) and matches(head)}
 
     total = 0
     for namespace in namespaces or [each async for each in catalogue.namespaces(replica, own) if is_swept(each)]:
@@ -101,4 +98,7 @@ async def _erase_once(
             keys[row.key] = None
             if len(keys) >= _AT_ONCE:
                 total, keys = total + await catalogue.count(keys, delete), {}
-    return total + await catalogue.count(keys, delete)
+    total += await catalogue.count(keys, delete)
+    if unread:
+        raise CorruptError(f"{total} were erased, but {len(unread)} cannot be read and stay; the first is {unread[0]}")
+    return total

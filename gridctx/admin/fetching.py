@@ -1,7 +1,8 @@
 """`on_miss`: fetching a context from the store that it is moving from, when it is first used.
 
-The loader is called under a reservation, and only if the archive then has no row. What it returns is in the archive
-before anyone uses it, and a delete leaves a tombstone there. So a context is fetched once, and never after a delete.
+The loader is called under the lock of the absent context, which all other calls on that id wait for. What it returns
+is in the archive before anyone uses it, and a delete leaves a tombstone there. So a context is fetched once, and never
+after a delete.
 
 That it is absent is believed only for a second, since the old store may still be taking new conversations. That is
 long enough for those who waited for the answer. The time of it is the `created_at` of the empty head.
@@ -11,18 +12,21 @@ import asyncio
 import inspect
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from gridctx.admin.building import Chain, build_chain
 from gridctx.admin.import_forms import normalise, overrule
-from gridctx.admin.restoring import Reservation
-from gridctx.chain.head import Head
+from gridctx.admin.restoring import FETCH_MARK, is_being_fetched, store_chain
+from gridctx.chain.head import Head, Hold
 from gridctx.chain.keys import describe, names_within, split_key, split_reserved
-from gridctx.errors import CorruptError, InvalidError, UnavailableError
+from gridctx.errors import CorruptError, GridctxError, InvalidError, UnavailableError
 from gridctx.runtime.blocking import settled
 from gridctx.runtime.shielding import shielded
 from gridctx.turns.replica import FetchError, Replica
 from gridctx.values.times import MICROSECONDS
+
+_LONGEST_POLL = 0.05
 
 
 class OldStore:
@@ -54,7 +58,8 @@ class Fetcher:
 
     async def fetch(self, key: str, head: Head) -> bool:
         """Look in the old store if this head calls for that, and say whether it did. Callers share the work."""
-        if not _is_unknown(head, self._replica.runtime.now()) or split_reserved(split_key(key)[0])[1]:
+        now = self._replica.runtime.now()
+        if not (_is_unknown(head, now) or is_being_fetched(head, now)) or split_reserved(split_key(key)[0])[1]:
             return False
         self._old_store.check_serves(key)
         if key not in self._under_way:
@@ -63,26 +68,60 @@ class Fetcher:
         return True
 
     async def _fetch(self, key: str) -> None:
-        tiers = self._replica.tiers
+        replica = self._replica
+        token = FETCH_MARK + replica.runtime.nonce()
         answers: list[Chain | None] = []  # so that a tier's failure does not ask again
 
+        def release(head: Head) -> Head:
+            if not (head.lock and head.lock.token == token):
+                return head
+            is_absent = answers == [None] and not head.version
+            return head._replace(lock=None, created_at=replica.runtime.now() if is_absent else head.created_at)
+
         async def attempt() -> None:
-            if await reserved.take(_is_unknown) is None and await tiers.read_rows.one(key) is None:
+            while await self._lock(key, token):
                 if not answers:
                     answers.append(await self._ask(key))
                 if answers[0] is None:
-                    await reserved.release(Head(created_at=(now := tiers.runtime.now()), used_at=now))
-                elif await reserved.fill(answers[0], None):
-                    tiers.metrics.fetched.inc()
-            await reserved.release()
+                    break
+                archived = await replica.heads.read_archived(key)
+                if archived.head.version or archived.head.generation or archived.head.deleting:
+                    break
+                if await store_chain(replica, key, answers[0], archived):
+                    replica.metrics.fetched.inc()
+                    break
+            await replica.writes.change(key, release)
+
+        async def release_quietly() -> None:
+            with suppress(GridctxError):  # then the lock runs out
+                await replica.with_retries(key, lambda: replica.writes.change(key, release))
 
         try:
-            with Reservation(self._replica, key) as reserved:
-                await self._replica.patiently(None, attempt)
-        except UnavailableError as error:
-            raise FetchError(f"{describe(key)}: {error}") from error.__cause__
+            await replica.with_retries(None, attempt)
+        except GridctxError as error:
+            replica.saves.spawn(release_quietly())
+            if isinstance(error, UnavailableError):
+                raise FetchError(f"{describe(key)}: {error}") from error.__cause__
+            raise
         finally:
             del self._under_way[key]
+
+    async def _lock(self, key: str, token: bytes) -> bool:
+        """Wait for any other fetch. Return whether the context is still unknown, and is now locked by us."""
+        replica, polls = self._replica, 0
+
+        def take(head: Head) -> Head:
+            now = replica.runtime.now()
+            if not _is_unknown(head, now):
+                return head
+            return head._replace(lock=Hold(token, now + int(replica.settings.timeout * MICROSECONDS), "on_miss"))
+
+        while is_being_fetched(head := (await replica.writes.change(key, take)).head, replica.runtime.now()):
+            if head.lock and head.lock.token == token:
+                return True
+            await replica.runtime.back_off(polls, _LONGEST_POLL)
+            polls += 1
+        return False
 
     async def _ask(self, key: str) -> Chain | None:
         replica = self._replica
@@ -102,7 +141,7 @@ class Fetcher:
             chain = build_chain(record, replica.settings, replica.runtime)
         except InvalidError as error:
             raise CorruptError(f"what on_miss returned cannot be stored: {error}") from None
-        return None if chain.facts.is_doomed(replica.runtime.now()) else chain
+        return None if chain.facts.has_ended(replica.runtime.now()) else chain
 
 
 def _is_unknown(head: Head, now: int) -> bool:

@@ -23,7 +23,7 @@ class TierHealth:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Health:
     status: Literal["ok", "degraded", "down"]
-    """Degraded: the archive is failing, and only active contexts work."""
+    """Degraded: one tier is failing. Without the grid turns are slower, and without the archive most fail."""
     grid: TierHealth
     archive: TierHealth
     replicas: int = 0
@@ -32,7 +32,7 @@ class Health:
 
     @property
     def ready(self) -> bool:
-        """True when degraded too: to take every replica out of service would end the conversations that still work."""
+        """True when degraded too: the failure is likely to be every replica's, and some conversations still work."""
         return self.status != "down"
 
 
@@ -56,19 +56,32 @@ async def health(connect: Callable[[], Awaitable[Replica]], timeout: float) -> H
             return TierHealth(address=address, error=str(error) or f"no answer in {patience:g} s")
         return TierHealth(address=address, seconds=replica.time() - started)
 
-    tiers = replica.tiers
-    grid, archive = await asyncio.gather(
-        probe(tiers.grid.address, replica.janitor.sign_in()),  # a write, which needs the grid's backups
-        probe(tiers.archive.address, tiers.archive.due_keys(0, 1)),  # which asks every shard
-    )
-    commits, age, failure = replica.flusher.backlog()
-    if failure and not (grid.error or archive.error):
-        archive = TierHealth(address=archive.address, seconds=archive.seconds, error=f"flushes are failing: {failure}")
+    tiers, trust, backlog = replica.tiers, replica.tiers.trust, replica.flusher.backlog
+
+    async def try_archive() -> None:
+        await tiers.archive.server.due_keys(0, 1)  # which asks every shard
+        if failure := backlog.failure or trust.failure:
+            raise GridctxError(f"writes are failing: {failure}")
+
+    async def try_grid() -> None:
+        if tiers.grid.problem:
+            raise GridctxError(tiers.grid.problem)
+        await trust.probe_grid(writes=True)
+        if not trust.epoch:
+            raise GridctxError("it is not in use, since the replicas do not all have it yet, or one has no grid")
+
+    if trust.is_one_database:
+        grid = archive = await probe(tiers.archive.address, try_archive())
+    else:
+        grid, archive = await asyncio.gather(
+            probe(tiers.grid.address, try_grid()), probe(tiers.archive.address, try_archive())
+        )
+    failing = [tier for tier in (grid, archive) if tier.error]
     return Health(
-        status="down" if grid.error else "degraded" if archive.error else "ok",
+        status="down" if len(failing) == 2 else "degraded" if failing else "ok",
         grid=grid,
         archive=archive,
-        replicas=0 if grid.error else replica.janitor.replicas_alive(),
-        unflushed_commits=commits,
-        oldest_unflushed_seconds=age,
+        replicas=len(trust.record.alive(replica.runtime.now())),
+        unflushed_commits=backlog.commits,
+        oldest_unflushed_seconds=backlog.oldest_age,
     )

@@ -7,12 +7,10 @@ from typing import Literal
 from gridctx.chain.commit import RESCUED
 from gridctx.chain.head import Head
 from gridctx.chain.keys import split_key
-from gridctx.chain.placeholders import is_placeholder
-from gridctx.chain.record import Unreadable
+from gridctx.chain.shedding import refilled
 from gridctx.errors import CorruptError
 from gridctx.history import Summary, summarise
 from gridctx.tiers.blocks import MissingBlockError
-from gridctx.tiers.shared import archived_head
 from gridctx.turns.replica import Replica
 from gridctx.values.codec import pack
 from gridctx.values.times import to_datetime
@@ -58,7 +56,7 @@ async def inspect(replica: Replica, key: str, owner: str | None) -> Inspection:
     missed = None
     while True:
         try:
-            return await replica.patiently(None, lambda: _inspect(replica, key, owner, missed))  # noqa: B023
+            return await replica.with_retries(None, lambda: _inspect(replica, key, owner, missed))  # noqa: B023
         except _MovedError as error:
             missed = error.piece
 
@@ -73,26 +71,28 @@ class _MovedError(Exception):
 async def _inspect(replica: Replica, key: str, owner: str | None, missed: str | None) -> Inspection:
     tiers, now = replica.tiers, replica.runtime.now()
     unknown = Inspection(id=split_key(key)[1], status="unknown")
-    data = await tiers.grid.get(key)
-    data = None if data is None or is_placeholder(data) else data
-    row = await tiers.read_rows.one(key)
     try:
-        active, archived = Head.decode(data) if data else Head(), archived_head(row)
+        stored = await replica.heads.read_both(key)
     except CorruptError as error:
+        row = await tiers.archive.read_row(key)
         if owner is not None and (row is None or row.owner != owner):
             return unknown
-        is_deleted = row is not None and row.updated_at is None and (data is None or isinstance(data, Unreadable))
-        return replace(unknown, status="deleted" if is_deleted else "active" if data else "archived", damage=str(error))
+        if row is not None and row.updated_at is None:
+            return replace(unknown, status="deleted", damage=str(error))
+        data = await tiers.grid.ask(tiers.grid.server.get(key)) if tiers.grid.is_reachable else None
+        return replace(unknown, status="active" if data else "archived", damage=str(error))
 
-    is_active = active.generation >= archived.generation and (active.version > 0 or not archived.version)
-    head = active.with_blocks_of(archived) if is_active else archived
+    assert stored.archived
+    active, archived = stored.cached or Head(), stored.archived.head
+    head = refilled(stored.head, archived)
+    is_active = active.generation == head.generation and active.version > 0
     if tiers.turns_away(head, owner) or (owner is not None and not head.version):  # a tombstone has no owner
         return unknown
-    ending = head.ending(now) if head.is_doomed(now) else head.ended if owner is None else None
+    ending = head.ending(now) if head.has_ended(now) else head.ended if owner is None else None
     found = replace(unknown, ended=ending[0], ended_at=to_datetime(ending[1])) if ending else unknown
-    if active.lock and active.is_locked(now):
-        found = replace(found, lock_holder=active.lock.holder, locked_until=to_datetime(active.lock.until))
-    if head.is_doomed(now) or not head.version:
+    if head.lock and head.is_locked(now):
+        found = replace(found, lock_holder=head.lock.holder, locked_until=to_datetime(head.lock.until))
+    if head.has_ended(now) or not head.version:
         return replace(found, status=found.ended or ("deleted" if head.generation else "unknown"))
 
     local = replica.local.get(key)
@@ -109,10 +109,8 @@ async def _inspect(replica: Replica, key: str, owner: str | None, missed: str | 
         redactions=head.past.redactions,
     )
     try:
-        # The archive's chain stands if the two differ, and has every block that it names.
-        chain = head if head.extends(archived) else archived
-        chronicle = await replica.passing_reader(key, chain, is_cold=not is_active).chronicle()
-        document = chronicle.origin.advance(chronicle.commits, chain.tip).document
+        chronicle = await replica.passing_reader(key, head, is_cold=not is_active).chronicle()
+        document = chronicle.origin.advance(chronicle.commits, head.tip).document
     except CorruptError as error:
         if isinstance(error, MissingBlockError) and error.piece != missed:
             raise _MovedError(error.piece) from None
@@ -124,7 +122,7 @@ async def _inspect(replica: Replica, key: str, owner: str | None, missed: str | 
             service=commit.service or None,
             set_aside=len(commit.meta.get("set_aside", ())),
         )
-        for version, commit in enumerate(chronicle.commits, chain.oldest + 1)
+        for version, commit in enumerate(chronicle.commits, head.oldest + 1)
         if commit.flags & RESCUED
     ]
     return replace(found, sizes={part: len(pack(value)) for part, value in document.items()}, rescues=rescues)

@@ -3,15 +3,13 @@
 from collections.abc import Awaitable, Callable, Iterable
 
 from gridctx.admin import catalogue
-from gridctx.admin.exporting import every_key
-from gridctx.chain.head import Head
-from gridctx.chain.keys import absent, is_key_within
+from gridctx.chain.keys import absent
 from gridctx.chain.record import show_key
 from gridctx.chain.redaction import SHORTEST
 from gridctx.errors import CorruptError, InvalidError, OutcomeUnknownError, UnavailableError
 from gridctx.lifecycle.notices import announce
-from gridctx.lifecycle.roster import Roster, change_roster
-from gridctx.tiers.scan import scan_heads
+from gridctx.lifecycle.remover import remove_ended
+from gridctx.lifecycle.rewrite import Rewrite
 from gridctx.turns.replica import Replica
 
 _AT_ONCE = 8  # each holds a whole history in memory
@@ -20,15 +18,17 @@ _AT_ONCE = 8  # each holds a whole history in memory
 async def redact(replica: Replica, key: str, owner: str | None, text: object) -> int:
     if not isinstance(text, str) or len(text) < SHORTEST:
         raise InvalidError(f"the text to redact must be a str of {SHORTEST} characters or more")
-    head = (await replica.patiently(key, lambda: replica.head(key))).head
+    head = (await replica.with_retries(key, lambda: replica.head(key))).head
     if replica.tiers.turns_away(head, owner):
         raise absent(key)
-    if head.is_doomed(replica.runtime.now()):
-        await replica.patiently(key, lambda: replica.remover.remove_doomed(key))
-    rewrite = replica.rewrite(key)
+    if head.has_ended(replica.runtime.now()):
+        await replica.with_retries(key, lambda: remove_ended(replica, key))
+    rewrite = Rewrite(replica, key)
     try:
-        count = await replica.patiently(key, lambda: rewrite.redact(text, lambda head: not head.is_foreign_to(owner)))
-        await replica.patiently(key, lambda: announce(replica, key))  # even if it found nothing: it may be a repeat
+        count = await replica.with_retries(
+            key, lambda: rewrite.redact(text, lambda head: not head.is_foreign_to(owner))
+        )
+        await replica.with_retries(key, lambda: announce(replica, key))  # even if it found nothing: it may be a repeat
     except UnavailableError as error:
         raise OutcomeUnknownError(f"a redaction has begun but not finished; repeat it ({error})") from error
     if count is None:
@@ -41,8 +41,8 @@ async def trim(replica: Replica, namespace: str, keys: Iterable[str] | None) -> 
         raise InvalidError("trim applies the setting keep_history (GRIDCTX_KEEP_HISTORY), which is not set")
 
     def one(key: str) -> Awaitable[int]:
-        rewrite = replica.rewrite(key)
-        return replica.patiently(key, lambda: rewrite.trim(is_scheduled=False))
+        rewrite = Rewrite(replica, key)
+        return replica.with_retries(key, lambda: rewrite.trim(is_scheduled=False))
 
     return await _each(replica, namespace, keys, one)
 
@@ -52,21 +52,18 @@ async def rekey(replica: Replica, namespace: str) -> int:
         raise InvalidError("rekey applies the setting encryption_keys (GRIDCTX_ENCRYPTION_KEYS), which is not set")
 
     def one(key: str) -> Awaitable[int]:
-        return replica.patiently(key, replica.rewrite(key).rekey)
+        return replica.with_retries(key, Rewrite(replica, key).rekey)
 
-    def on_roster(change: Callable[[Roster], Roster]) -> Awaitable[Roster]:
-        return replica.patiently(None, lambda: change_roster(replica.tiers, change))
-
-    if others := (await on_roster(lambda roster: roster)).keys_in_use(replica.runtime.now()) - {keys.ids[0]}:
+    trust = replica.tiers.trust
+    record = await replica.with_retries(None, lambda: trust.change(lambda record: record))
+    if others := {member.key_id for member in record.alive(replica.runtime.now()).values()} - {keys.ids[0]}:
         raise InvalidError(
             f"a live replica encrypts with the key {show_key(min(others))}, and may not be able to read "
             f"{show_key(keys.ids[0])}; put the new key first on every replica before rekey"
         )
-    async for heads in scan_heads(replica.tiers, lambda key: is_key_within(namespace, key)):
-        await catalogue.count([key for key, head in heads.items() if isinstance(head, Head) and not head.version], one)
     count = await _each(replica, namespace, None, one)
     if not namespace:  # only a janitor says so otherwise, and none may be running
-        await on_roster(lambda roster: roster._replace(key_id=keys.ids[0]))
+        await replica.with_retries(None, lambda: trust.change(lambda record: record._replace(key_id=keys.ids[0])))
     return count
 
 
@@ -85,7 +82,7 @@ async def _each(
 
     total = 0
     if keys is None:
-        async for page in every_key(replica, namespace):
+        async for page in catalogue.every_key(replica, namespace):
             total += await catalogue.count(page, one, _AT_ONCE)
     else:
         total = await catalogue.count(keys, one, _AT_ONCE)

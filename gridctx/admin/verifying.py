@@ -20,13 +20,15 @@ from gridctx.chain.block import BlockRef, is_abandoned
 from gridctx.chain.chronicle import Chronicle
 from gridctx.chain.commit import next_tip
 from gridctx.chain.head import Head
+from gridctx.chain.head_format import decode_head
 from gridctx.chain.keys import split_key
-from gridctx.chain.placeholders import is_placeholder
+from gridctx.chain.row import for_archive
+from gridctx.chain.shedding import newest_shed, refilled
 from gridctx.chain.state import State
 from gridctx.errors import CorruptError
+from gridctx.tiers.archive import Archived
 from gridctx.tiers.blocks import Blocks
 from gridctx.tiers.reader import Reader
-from gridctx.tiers.shared import archived_head
 from gridctx.turns.replica import Replica
 from gridctx.values.codec import same
 
@@ -66,7 +68,7 @@ class _Look(Blocks):
     """One look at one context. To its readers it stands in for the store of blocks, with those that it has checked."""
 
     def __init__(self, replica: Replica, key: str) -> None:
-        super().__init__(replica.tiers, caches=False)
+        super().__init__(replica.tiers, replica.heads, caches=False)
         self._replica, self._key = replica, key
         self._bodies: dict[BlockRef, bytes | None] = {}  # None for one that is damaged
         self._faults: list[Fault] = []
@@ -79,54 +81,57 @@ class _Look(Blocks):
     async def run(self) -> Verdict:
         """Blocks are listed first and the archive's head is read last, so that it knows all that the others name."""
         now = self._tiers.runtime.now()
-        listed = await self._replica.patiently(None, lambda: self._tiers.list_pieces.one(self._key))
+        listed = await self._replica.with_retries(None, lambda: self._archive.list_pieces(self._key))
         active = archived = row = None
         with self._noting("grid"):
             active = await self._active()
         with self._noting("archive"):
-            row = await self._replica.patiently(None, self._row)
-            archived = archived_head(row)
+            row = await self._replica.with_retries(None, lambda: self._archive.read_row(self._key))
+            archived = Archived.of(row).head
         heads = [head for head in (active, archived) if head is not None]
         if archived is not None:
             if not self._faults:
                 self._faults += _unnamed(listed, row, archived, active, now)
             self._faults += [Fault("damage", "archive", text) for text in _row_faults(row, archived)]
             await self._check_chain("archive", archived)
-        if active is not None and not active.deleting:
-            if archived is None:
-                await self._check_chain("grid", active)
-            elif not self._is_behind(active, archived):
-                await self._compare(active, archived)
+        if active and archived and not active.deleting and not self._is_behind(active, archived):
+            await self._compare(active, archived)
         newest = max(heads, key=lambda head: (head.generation, head.version), default=Head())
         return Verdict(newest.version > 0, newest.version - newest.oldest, len(self._bodies), self._faults)
 
     async def _active(self) -> Head | None:
-        data = await self._replica.patiently(None, lambda: self._tiers.grid.get(self._key))
-        if data is not None and is_placeholder(data):
-            return Head(deleting=True)  # as with a delete, someone is at work on it and there is nothing to compare
-        return None if data is None else Head.decode(data)
+        grid = self._grid
 
-    async def _row(self) -> Row | None:
-        try:
-            return await self._tiers.read_rows.one(self._key)
-        except CorruptError:  # one malformed row fails its whole batch
-            return (await self._tiers.ask_archive(self._tiers.archive.read_heads([self._key]))).get(self._key)
+        async def read() -> bytes | None:
+            return await grid.ask(grid.server.get(self._key)) if grid.is_reachable else None
+
+        data = await self._replica.with_retries(None, read)
+        if data is None or record.is_kind(data, record.Kind.PLACEHOLDER):
+            return None
+        head = decode_head(data)
+        return head if head.store in (self._tiers.trust.record.name, b"") else None
 
     def _is_behind(self, active: Head, archived: Head) -> bool:
         """Generations and blocks come from the archive, so the grid can only be ahead in them by a fault there."""
         is_behind = (archived.generation, archived.sealed) < (active.generation, active.sealed)
-        if is_behind := is_behind and bool(active.sealed or archived.version):
+        is_behind |= archived.generation == active.generation and archived.version < newest_shed(active)
+        if is_behind := is_behind and bool(newest_shed(active) or archived.version):
             self._faults.append(Fault("damage", "archive", "its head is lost, or older than one that it has held"))
         return is_behind
 
     async def _compare(self, active: Head, archived: Head) -> None:
         if active.extends(archived):
-            if (head := active.with_blocks_of(archived).for_archive()) != archived:
+            head = for_archive(refilled(active, archived), archived.lock)
+            if head._replace(epoch=archived.epoch, claim=archived.claim) != archived:
                 await self._check_chain("grid", head)
-        elif not active.is_frozen(self._tiers.runtime.now()):
+        elif self._is_relied_on(active) and not active.is_frozen(self._tiers.runtime.now()):
             with self._noting("grid"):
                 if await self._active() == active:  # or the archive has merely overtaken what we read
                     self._faults.append(Fault("astray", "grid", "its head is not on the archive's chain"))
+
+    def _is_relied_on(self, active: Head) -> bool:
+        """Any other head is an old copy, which no replica believes."""
+        return active.unflushed > 0 or (active.is_confirmed and active.epoch == self._tiers.trust.record.epoch)
 
     async def _check_chain(self, tier: Tier, head: Head) -> None:
         wanted = {data: record.Kind.BLOCK for data in head.commits if isinstance(data, BlockRef)}
@@ -152,15 +157,15 @@ class _Look(Blocks):
         if not ref.name.endswith(sha256(stored).hexdigest()[:16]) or len(body) != ref.size:
             raise CorruptError("it holds another block's content")
         with self._noting("grid", f"its copy of the block {ref.name}: "):
-            cached = await self._replica.patiently(None, lambda: self._tiers.grid.get_blocks(self._key, names))
+            cached = await self._grid.get_blocks(self._key, names)
             if any(cached.get(name, piece) != piece for name, piece in zip(names, pieces, strict=True)):
                 raise CorruptError("it differs from the archive's")
         return body
 
     async def _pieces(self, names: list[str]) -> list[bytes]:
         ids = [BlockId(self._key, name) for name in names]
-        tiers = self._tiers
-        found = await self._replica.patiently(None, lambda: tiers.ask_archive(tiers.archive.read_blocks(ids)))
+        archive = self._archive
+        found = await self._replica.with_retries(None, lambda: archive.ask(archive.server.read_blocks(ids)))
         for id in ids:
             if id not in found:
                 raise CorruptError("it is missing")
@@ -220,7 +225,7 @@ def _unnamed(names: list[str], row: Row | None, archived: Head, active: Head | N
     """Leave out what a writer or a sealer may be about to name."""
     if row is None and active is None and any(not name.partition(".")[2].startswith("t") for name in names):
         return [Fault("damage", "archive", "it has blocks but no head: that is lost, or an import broke off")]
-    revision, named = row.revision if row else 0, archived.piece_names() | (active or archived).piece_names()
+    revision, named = Archived.of(row).rewritten_at, archived.piece_names() | (active or archived).piece_names()
     return [
         Fault("leftover", "archive", f"no head names the block {name}")
         for name in sorted(set(names) - named)

@@ -9,7 +9,7 @@ from gridctx.admin import catalogue
 from gridctx.backends.interfaces import BLOCK_TTL
 from gridctx.chain.head import Head
 from gridctx.errors import CorruptError
-from gridctx.tiers.loader import Seen
+from gridctx.tiers.archive import Archived
 from gridctx.turns.replica import Replica
 from gridctx.values.times import MICROSECONDS
 
@@ -32,10 +32,10 @@ async def choose(replica: Replica, namespace: str, owners: Iterable[str | None],
     for owner in owners:
         async for row in catalogue.rows(replica, namespace, owner, None, limit * _CANDIDATES):
             try:
-                head = Head.decode(row.data)
+                head = Archived.of(row).head
             except CorruptError:
                 continue
-            if not head.is_doomed(now):
+            if not head.has_ended(now):
                 (heapq.heappush if len(best) < limit else heapq.heappushpop)(best, (likelihood(head, now), row.key))
     return [key for _, key in sorted(best, reverse=True)]
 
@@ -49,21 +49,22 @@ async def warm(replica: Replica, keys: Iterable[str], owner: str | None, rate: f
         start = max(next_start, replica.time())
         next_start = start + 1 / rate
         await asyncio.sleep(start - replica.time())
-        return await replica.patiently(key, lambda: _load(replica, key, owner, hold))
+        return await replica.with_retries(key, lambda: _load(replica, key, owner, hold))
 
     return await catalogue.count(keys, load)
 
 
 async def _load(replica: Replica, key: str, owner: str | None, hold: float) -> bool:
-    seen, now = await replica.head(key), replica.runtime.now()
-    if replica.tiers.turns_away(seen.head, owner) or not seen.head.version or seen.head.is_doomed(now):
+    stored, now = await replica.head(key), replica.runtime.now()
+    if replica.tiers.turns_away(stored.head, owner) or not stored.head.version or stored.head.has_ended(now):
         return False
-    if not hold:
-        await replica.state(key, seen)
+    await replica.state(key, stored)
+    if not stored.epoch:  # there is no grid to load it into
         return True
-    # The janitor counts idle time from the last use, so that is put in the future.
+    guess = stored if stored.head.is_confirmed else (await replica.flusher.flush(key, loads=True)).stored
+    # A head expires some time after its last use, so a hold puts that in the future.
     until = now + int(hold * MICROSECONDS)
-    held = await replica.writer.change(key, lambda head: head._replace(used_at=max(head.used_at, until)), seen)
-    await replica.blocks.hold(key, held.head, math.ceil((held.head.used_at - now) / MICROSECONDS) + BLOCK_TTL)
-    await replica.state(key, Seen(held.data, held.head))
+    held = await replica.heads.adjust(key, lambda head: head._replace(used_at=max(head.used_at, until)), guess)
+    if held and hold:
+        await replica.blocks.hold(key, held.head, math.ceil((held.head.used_at - now) / MICROSECONDS) + BLOCK_TTL)
     return True

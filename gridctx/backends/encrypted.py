@@ -1,21 +1,22 @@
 """Any grid and any archive, with every head and every piece of a block encrypted on the way in.
 
 What cannot be decrypted comes back as `Unreadable`, which raises when it is decoded. So it fails the calls on its own
-context, and not the whole batch that it came in. Placeholders and the roster hold nothing of a user's, and stay clear.
+context, and not the whole batch that it came in. The store record holds nothing of a user's, and stays clear.
 """
 
 from collections.abc import AsyncIterator, Mapping, Sequence
+from functools import partial
 
-from gridctx.backends.interfaces import BLOCK_TTL, Archive, BlockId, Grid, Row
+from gridctx.backends.interfaces import BLOCK_TTL, Append, Archive, BlockId, Grid, Row, Shortening
 from gridctx.chain.keyring import Keyring
 from gridctx.chain.keys import is_context_key
-from gridctx.chain.placeholders import is_placeholder
-from gridctx.chain.record import Unreadable
+from gridctx.chain.record import Kind, Unreadable, is_kind
+from gridctx.chain.row import map_frames, map_row
 from gridctx.errors import CorruptError
 
 
 class _Decrypted(bytes):
-    """A head from the grid. Another key may have encrypted it, so a compare-and-set needs the very bytes."""
+    """A head. Another key may have encrypted it, so a write on condition of it needs the very bytes."""
 
     stored: bytes
 
@@ -49,6 +50,10 @@ class EncryptedGrid(Grid):
     async def replace_if_same(self, key: str, old: bytes, new: bytes) -> bool:
         return await self._grid.replace_if_same(key, self._stored(key, old), self._stored(key, new))
 
+    async def replace_expiring(self, key: str, old: bytes, new: bytes, ttl: float, blocks: Mapping[str, bytes]) -> bool:
+        old, new = self._stored(key, old), self._stored(key, new)
+        return await self._grid.replace_expiring(key, old, new, ttl, self._encrypted(key, blocks))
+
     async def remove_if_same(self, key: str, old: bytes) -> bool:
         return await self._grid.remove_if_same(key, self._stored(key, old))
 
@@ -63,19 +68,16 @@ class EncryptedGrid(Grid):
         return {name: _decrypt(self._keys, stored, _place(key, name)) for name, stored in found.items()}
 
     async def put_blocks(self, key: str, blocks: Mapping[str, bytes], ttl: int = BLOCK_TTL) -> None:
-        encrypted = {name: self._keys.encrypt(piece, _place(key, name)) for name, piece in blocks.items()}
-        await self._grid.put_blocks(key, encrypted, ttl)
+        await self._grid.put_blocks(key, self._encrypted(key, blocks), ttl)
 
     async def remove_blocks(self, key: str, names: Sequence[str]) -> None:
         await self._grid.remove_blocks(key, names)
 
     def _read(self, key: str, stored: bytes) -> bytes:
-        if _is_clear(key, stored):
-            return stored
-        if not isinstance(data := _decrypt(self._keys, stored, key), Unreadable):
-            data = _Decrypted(data)
-            data.stored = stored
-        return data
+        return stored if _is_clear(key, stored) else _remembering(_decrypt(self._keys, stored, key), stored)
+
+    def _encrypted(self, key: str, blocks: Mapping[str, bytes]) -> dict[str, bytes]:
+        return {name: self._keys.encrypt(piece, _place(key, name)) for name, piece in blocks.items()}
 
     def _stored(self, key: str, data: bytes) -> bytes:
         if isinstance(data, _Decrypted):
@@ -93,6 +95,7 @@ class EncryptedArchive(Archive):
 
     async def open(self) -> None:
         await self._archive.open()
+        self.store_key = self._archive.store_key
 
     async def close(self) -> None:
         await self._archive.close()
@@ -101,9 +104,19 @@ class EncryptedArchive(Archive):
         return {key: self._read(row) for key, row in (await self._archive.read_heads(keys)).items()}
 
     async def write_heads(self, rows: Sequence[Row]) -> list[bool]:
-        return await self._archive.write_heads(
-            [row._replace(data=self._keys.encrypt(row.data, row.key)) for row in rows]
+        return await self._archive.write_heads([row._replace(data=self._encrypted(row.key, row.data)) for row in rows])
+
+    async def append_to_heads(self, appends: Sequence[Append]) -> list[bool]:
+        return await self._archive.append_to_heads(
+            [each._replace(data=map_frames(each.data, partial(self._keys.encrypt, place=each.key))) for each in appends]
         )
+
+    async def shorten_heads(self, shortenings: Sequence[Shortening]) -> list[bool]:
+        encrypted = []
+        for row, data in shortenings:
+            assert isinstance(row.data, _Decrypted)
+            encrypted.append(Shortening(row._replace(data=row.data.stored), self._encrypted(row.key, data)))
+        return await self._archive.shorten_heads(encrypted)
 
     async def remove_head(self, key: str, revision: int) -> None:
         await self._archive.remove_head(key, revision)
@@ -133,11 +146,20 @@ class EncryptedArchive(Archive):
         return await self._archive.list_blocks(keys)
 
     def _read(self, row: Row) -> Row:
-        return row._replace(data=_decrypt(self._keys, row.data, row.key))
+        if not is_context_key(row.key):
+            return row
+        try:
+            data = map_row(row.data, partial(self._keys.decrypt, place=row.key))
+        except CorruptError as error:
+            data = _unreadable(row.data, error)
+        return row._replace(data=_remembering(data, row.data))
+
+    def _encrypted(self, key: str, data: bytes) -> bytes:
+        return map_row(data, partial(self._keys.encrypt, place=key)) if is_context_key(key) else data
 
 
 def _is_clear(key: str, data: bytes) -> bool:
-    return is_placeholder(data) or not is_context_key(key)
+    return is_kind(data, Kind.PLACEHOLDER) or not is_context_key(key)
 
 
 def _place(key: str, name: str) -> str:
@@ -148,6 +170,18 @@ def _decrypt(keys: Keyring, stored: bytes, place: str) -> bytes:
     try:
         return keys.decrypt(stored, place)
     except CorruptError as error:
-        unreadable = Unreadable(stored)
-        unreadable.cause = str(error)
-        return unreadable
+        return _unreadable(stored, error)
+
+
+def _unreadable(stored: bytes, error: CorruptError) -> Unreadable:
+    unreadable = Unreadable(stored)
+    unreadable.cause = str(error)
+    return unreadable
+
+
+def _remembering(data: bytes, stored: bytes) -> bytes:
+    if isinstance(data, Unreadable):
+        return data
+    decrypted = _Decrypted(data)
+    decrypted.stored = stored
+    return decrypted

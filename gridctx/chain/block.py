@@ -22,6 +22,9 @@ INLINE_LIMIT = 64 << 10
 LARGE_COMMIT_GRACE = 24 * 3600
 """Seconds for which a large commit that the archive's head does not name may still be on its way there."""
 
+COMMIT_SLOTS = 32
+"""The grid caches this many of a context's newest commits, each in the slot of its version."""
+
 _LONGEST_NAME = 64
 _LARGEST_BODY = (1 << 32) - 1
 _GENERATION = re.compile(r"[0-9]{1,18}\.")
@@ -53,8 +56,18 @@ def read_ref(fields: Any) -> BlockRef:
         and 0 <= size <= _LARGEST_BODY
         and 0 <= (pieces - 1) * PIECE_SIZE < size + record.HEADER_SIZE
     ):
-        return tuple.__new__(BlockRef, fields)  # a third of the cost of calling the class
+        return BlockRef(name, pieces, size)
     raise ValueError("not a reference to a block")
+
+
+def slot_name(version: int) -> str:
+    """Name a commit's place in the grid's cache. A later commit takes it over, so check what is there by its tip."""
+    return f"c{version % COMMIT_SLOTS}"
+
+
+def slot_names(version: int) -> list[str]:
+    """Return the slots that a context may have used, up to a version."""
+    return [slot_name(each) for each in range(1, min(version, COMMIT_SLOTS) + 1)]
 
 
 def make_block(kind: record.Kind, body: bytes, generation: int, stamp: int | str) -> Block:
@@ -72,7 +85,9 @@ def place(body: bytes, generation: int, redactions: int, now: int) -> bytes | Bl
     """Return a commit as it goes into a head: its record, or a block to be stored first."""
     if len(body) < 16 * INLINE_LIMIT and len(stored := record.wrap(record.Kind.COMMIT, body)) <= INLINE_LIMIT:
         return stored
-    stamp = f"t{now // MICROSECONDS}" + f"r{redactions}" * bool(redactions)
+    stamp = f"t{now // MICROSECONDS}"
+    if redactions:
+        stamp += f"r{redactions}"
     return make_block(record.Kind.BLOCK, pack([body]), generation, stamp)
 
 

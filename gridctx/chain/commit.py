@@ -9,6 +9,7 @@ from gridctx.errors import CorruptError
 from gridctx.values.codec import MAX_STORED_DEPTH, NewerFormatError, is_deeper, pack, unpack
 from gridctx.values.copy import Path
 from gridctx.values.ops import APPEND, DELETE, EMPTY, SET, SPLICE, Op
+from gridctx.values.times import MICROSECONDS
 
 ID_SIZE = 12
 KEY_SIZE = 9
@@ -24,6 +25,7 @@ AWAITS_ARCHIVE = 2
 RESCUED = 4
 _KNOWN_FLAGS = KEYED | AWAITS_ARCHIVE | RESCUED
 
+_MOST_SKEW = 3600 * MICROSECONDS
 _FIELDS = 6
 _SEQUENCES = (list, str, bytes)
 _MOST_ITEMS = 1 << 32
@@ -69,7 +71,7 @@ class Commit(NamedTuple):
             ):
                 if flags > _KNOWN_FLAGS:
                     raise NewerFormatError("commit", f"flags {flags}")
-                return tuple.__new__(cls, (body[:ID_SIZE], time, service, flags, growth, read_ops(ops), meta))
+                return cls(body[:ID_SIZE], time, service, flags, growth, read_ops(ops), meta)
         raise CorruptError("a stored commit is malformed")
 
     def replaced(self) -> list[Path]:
@@ -97,6 +99,11 @@ def next_tip(tip: bytes, body: bytes) -> bytes:
     digest = sha256(tip)
     digest.update(body)
     return digest.digest()[:TIP_SIZE]
+
+
+def latest_time(so_far: int, time: int) -> int:
+    """Return a context's time after one more commit. One that is far ahead of the commit's came from a wrong clock."""
+    return so_far if time < so_far < time + _MOST_SKEW else time
 
 
 def hash_key(key: str) -> bytes:
@@ -149,7 +156,7 @@ def _read_op(row: Any) -> Op:
         raise ValueError
     if len(path) > _SHORT_PATH and is_deeper(value, MAX_STORED_DEPTH - len(path)):
         raise ValueError
-    return tuple.__new__(Op, (kind, path, value, guard, start, removed))
+    return Op(kind, path, value, guard, start, removed)
 
 
 def _read_path(steps: Any) -> Path:

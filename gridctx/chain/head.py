@@ -1,39 +1,41 @@
 """A head: everything about a context that changes, in one small value.
 
-The chain is `spans` (sealed commits, in blocks), then `links` (the newest commits, in the head itself). After
+The chain is `spans` (sealed commits, in blocks), then the unsealed commits, which the head lists one by one. After
 a grid fault one version can mean two things, so heads are compared by generation and tip, never by version.
 
-Every turn decodes a head and encodes the next. So links are kept in three columns, which take no Python code
-for each link, and tuples are made without their classes' code.
+Every turn decodes a head and encodes the next. So the unsealed commits are kept in three columns, `ids`, `tips` and
+`commits`, which take no Python code for each commit.
 """
 
-from functools import lru_cache
-from operator import countOf
 from typing import Any, Literal, NamedTuple
 
-from gridctx.chain import record
-from gridctx.chain.block import INLINE_LIMIT, BlockRef, read_ref
-from gridctx.chain.bounds import LIMIT, is_count, is_number
-from gridctx.chain.commit import ID_SIZE, ROOT, TIP_SIZE, Commit, next_tip
-from gridctx.errors import CorruptError
-from gridctx.values.codec import MAX_DEPTH, NewerFormatError, is_deeper, pack_tuples, unpack_tuples
+from gridctx.chain.block import INLINE_LIMIT, BlockRef, slot_names
+from gridctx.chain.bounds import LIMIT, is_count
+from gridctx.chain.commit import AWAITS_ARCHIVE, ID_SIZE, ROOT, TIP_SIZE, Commit, latest_time, next_tip
 from gridctx.values.ops import message_growth
+from gridctx.values.times import MICROSECONDS
 
 FOREVER = LIMIT - 1
 """The lifetime of a context that is to have none, whatever the default."""
+LEASE_MARK = b"lease:"
+"""How the token of a lease begins."""
+# In `meta`.
 KEEP_HISTORY = "keep_history"
-"""In `meta`."""
-Ending = tuple[Literal["expired", "deleted"], int]
+SWEEP = "sweep"
 
-_only_bytes = frozenset({bytes}).issuperset
+Ending = tuple[Literal["expired", "deleted"], int]
+Unsealed = bytes | BlockRef | int
+"""A commit's record; the block that holds it, if it is large; or its size, if the grid's head has shed it."""
+
+_SWEEP_PATIENCE = 30 * MICROSECONDS
 
 
 class Link(NamedTuple):
-    """An unsealed commit: its record, or the block that holds it if it is large."""
+    """An unsealed commit."""
 
     id: bytes
     tip: bytes
-    data: bytes | BlockRef
+    data: Unsealed
 
 
 class Span(NamedTuple):
@@ -74,7 +76,7 @@ class Head(NamedTuple):
     snapshot: Span | None = None
     ids: bytes = b""
     tips: bytes = b""
-    commits: tuple[bytes | BlockRef, ...] = ()
+    commits: tuple[Unsealed, ...] = ()
     owner: str | None = None
     created_at: int = 0
     updated_at: int = 0
@@ -85,11 +87,21 @@ class Head(NamedTuple):
     """The token and the tip of the newest locked commit. Not its id, which a rescue can move past another's."""
     meta: dict[str, Any] = {}  # noqa: RUF012  # never changed in place
     past: Past = Past()
-    # The rest is the grid's alone.
     lock: Hold | None = None
     used_at: int = 0
+    """Only in the grid."""
     deleting: bool = False
     frozen_until: int = 0
+    epoch: int = 0
+    claim: bytes = b""
+    """With `epoch`, it names one stay of the context in the grid: see `tiers.heads`."""
+    # The rest is the grid's alone.
+    is_confirmed: bool = False
+    """The archive has been given its claim."""
+    unflushed: int = 0
+    """How many of the newest commits wait for a flush, if one of them has been acknowledged without it."""
+    store: bytes = b""
+    """The name of the store that wrote it."""
 
     @property
     def links(self) -> list[Link]:
@@ -105,7 +117,9 @@ class Head(NamedTuple):
 
     @property
     def tip(self) -> bytes:
-        return self.tips[-TIP_SIZE:] if self.tips else self.spans[-1].tip if self.spans else ROOT
+        if self.tips:
+            return self.tips[-TIP_SIZE:]
+        return self.spans[-1].tip if self.spans else ROOT
 
     @property
     def expires_at(self) -> int | None:
@@ -125,10 +139,25 @@ class Head(NamedTuple):
         return None
 
     @property
+    def lease(self) -> Hold | None:
+        """The lock, if it is held by a lease and not by a turn."""
+        return self.lock if self.lock and self.lock.token.startswith(LEASE_MARK) else None
+
+    @property
+    def second_sweep(self) -> tuple[int, list[str]] | None:
+        """When to look again for blocks that came after a removal, and the names that the grid may have cached."""
+        match self.meta.get(SWEEP):
+            case (time, (*names,)) if is_count(time) and all(type(name) is str for name in names):
+                return time, names
+        return None
+
+    @property
     def unsealed_bytes(self) -> int:
-        """A large commit counts as the most that one in the head may take."""
-        large = countOf(map(type, self.commits), BlockRef)
-        return sum(map(len, self.commits)) + large * (INLINE_LIMIT - len(BlockRef._fields))
+        return sum(map(size_of, self.commits))
+
+    def bytes_after(self, version: int) -> int:
+        """Return the size of the unsealed commits after a version."""
+        return sum(map(size_of, self.commits[max(version - self.sealed, 0) :]))
 
     def version_of(self, id: bytes) -> int | None:
         """Return the version of an unsealed commit."""
@@ -137,7 +166,7 @@ class Head(NamedTuple):
             at = self.ids.find(id, at + 1)
         return None if at < 0 else self.sealed + at // ID_SIZE + 1
 
-    def is_doomed(self, now: int) -> bool:
+    def has_ended(self, now: int) -> bool:
         """Say whether it has expired or is being deleted. Then it takes no commits, and reads as absent."""
         return self.deleting or (self.ttl is not None and self.updated_at + self.ttl <= now)
 
@@ -145,11 +174,25 @@ class Head(NamedTuple):
         """Return what its tombstone is to say."""
         if self.version and self.expires_at is not None and self.expires_at <= now:
             return "expired", self.expires_at
-        return (not self.version and self.ended) or ("deleted", now)
+        if not self.version and self.ended:
+            return self.ended
+        return "deleted", now
 
     def tombstone(self, now: int) -> "Head":
-        marked = {"deleted_by": self.meta["deleted_by"]} if "deleted_by" in self.meta else {}
-        return Head(self.generation + 1, meta={"ended": self.ending(now)} | marked)
+        meta: dict[str, Any] = {"ended": self.ending(now)}
+        if "deleted_by" in self.meta:
+            meta["deleted_by"] = self.meta["deleted_by"]
+        return Head(self.generation + 1, meta=meta, epoch=self.epoch, claim=self.claim)
+
+    def with_second_sweep(self, time: int, removed: "Head") -> "Head":
+        """Ask the janitor to clear up once more after a head whose content has been removed."""
+        names = removed.cached_names()
+        if earlier := removed.second_sweep:
+            names.update(earlier[1])
+        return self._replace(meta=self.meta | {SWEEP: (time, tuple(sorted(names)))})
+
+    def without_second_sweep(self) -> "Head":
+        return self._replace(meta={name: value for name, value in self.meta.items() if name != SWEEP})
 
     def is_frozen(self, now: int) -> bool:
         """Say whether commits have to wait, while its history is rewritten."""
@@ -187,22 +230,30 @@ class Head(NamedTuple):
 
     def append(self, commit: Commit, body: bytes, data: bytes | BlockRef, owner: str | None) -> "Head":
         """Return the head with one more commit. The first gives the context its owner."""
-        generation, spans, snapshot, ids, tips, commits, has_owner, created, updated, ttl, messages, size = self[:12]
-        fence, meta, past, lock, used_at, deleting, frozen = self[12:]
-        time, tip = commit.time, next_tip(self.tip, body)
-        if commits or spans:
-            owner = has_owner
-        else:
-            created = time
+        head = self if self.commits or self.spans else self._replace(owner=owner, created_at=commit.time)
+        if head.meta and (sweep := head.second_sweep) and sweep[0] + _SWEEP_PATIENCE < commit.time:
+            head = head.without_second_sweep()
+        tip, ttl, fence = next_tip(head.tip, body), head.ttl, head.fence
         if commit.meta:
-            ttl = commit.meta.get("ttl", commit.meta.get("default_ttl") if ttl is None else ttl)
-            fence = token + tip if (token := commit.meta.get("lock")) else fence
-        messages += message_growth(commit.ops)
-        size, updated, used_at = max(size + commit.growth, 0), max(updated, time), max(used_at, time)
-        chain = generation, spans, snapshot, ids + commit.id, tips + tip, (*commits, data)
-        return tuple.__new__(
-            Head,
-            (*chain, owner, created, updated, ttl, messages, size, fence, meta, past, lock, used_at, deleting, frozen),
+            if ttl is None:
+                ttl = commit.meta.get("default_ttl")
+            ttl = commit.meta.get("ttl", ttl)
+            if token := commit.meta.get("lock"):
+                fence = token + tip
+        updated_at = latest_time(head.updated_at, commit.time)
+        is_unflushed = head.unflushed or not commit.flags & AWAITS_ARCHIVE
+        return head._replace(
+            ids=head.ids + commit.id,
+            tips=head.tips + tip,
+            commits=(*head.commits, data),
+            created_at=min(head.created_at, updated_at),
+            updated_at=updated_at,
+            ttl=ttl,
+            messages=head.messages + message_growth(commit.ops),
+            size=max(head.size + commit.growth, 0),
+            fence=fence,
+            used_at=max(head.used_at, commit.time),
+            unflushed=head.unflushed + 1 if is_unflushed else 0,
         )
 
     def with_blocks_of(self, archived: "Head") -> "Head":
@@ -223,106 +274,27 @@ class Head(NamedTuple):
         return head._replace(past=archived.past, meta=head.meta | rule)
 
     def sealed_as(self, spans: tuple[Span, ...], snapshot: Span | None) -> "Head":
-        """Return the head with other blocks, and without the links that they hold."""
+        """Return the head with other blocks, and without the commits that they hold."""
         held = spans[-1].version - self.sealed
-        ids, tips = self.ids[held * ID_SIZE :], self.tips[held * TIP_SIZE :]
-        return self._replace(spans=spans, snapshot=snapshot, ids=ids, tips=tips, commits=self.commits[held:])
-
-    def for_archive(self) -> "Head":
-        return tuple.__new__(Head, (*self[:-4], None, 0, False, 0))
-
-    def with_use(self, lock: Hold | None, used_at: int) -> "Head":
-        return tuple.__new__(Head, (*self[:-4], lock, used_at, self.deleting, self.frozen_until))
+        ids, tips, commits = self.ids[held * ID_SIZE :], self.tips[held * TIP_SIZE :], self.commits[held:]
+        unflushed = min(self.unflushed, len(commits))
+        return self._replace(spans=spans, snapshot=snapshot, ids=ids, tips=tips, commits=commits, unflushed=unflushed)
 
     def piece_names(self) -> set[str]:
         refs = [span.ref for span in (*self.spans, self.snapshot, self.past.origin) if span]
         refs += [data for data in self.commits if isinstance(data, BlockRef)]
         return {name for ref in refs for name in ref.piece_names()}
 
-    def encode(self, nonce: bytes = b"") -> bytes:
-        """A fresh nonce keeps a grid value from ever repeating, which compare-and-set relies on."""
-        return record.wrap(record.Kind.HEAD, pack_tuples((nonce, *self)), compress=False)
-
-    def encode_for_archive(self) -> bytes:
-        """Compressed as a whole, its commits take little more room than they would in a block."""
-        return record.wrap(record.Kind.HEAD, pack_tuples((b"", *self.for_archive())))
-
-    @classmethod
-    def decode(cls, data: bytes) -> "Head":
-        """Return a head whose every field is of the right shape, or raise `CorruptError`."""
-        body = record.unwrap(record.Kind.HEAD, data)
-        try:
-            return _read_head(unpack_tuples(body))
-        except (TypeError, ValueError):
-            raise CorruptError("a stored head is malformed") from None
+    def cached_names(self) -> set[str]:
+        """Return every name under which the grid's cache may have some of its content."""
+        return {*self.piece_names(), *slot_names(self.version)}
 
 
-def _read_head(fields: Any) -> Head:
-    if type(fields) is not tuple:
-        raise ValueError
-    if len(fields) > 1 + len(Head._fields):  # to rewrite it would drop them
-        raise NewerFormatError("head", f"{len(fields)} fields")
-    _, generation, spans, snapshot, ids, tips, commits, owner, created, updated, ttl, messages, size = fields[:13]
-    fence, meta, past, lock, used_at, deleting, frozen = fields[13:]
-    if not (
-        type(generation) is type(created) is type(updated) is type(messages) is type(size) is type(used_at) is int
-        and generation >= 0
-        and abs(created) | abs(updated) | abs(used_at) | abs(messages) | abs(size) | generation < LIMIT
-        and type(spans) is type(commits) is tuple
-        and type(ids) is type(tips) is type(fence) is bytes
-        and len(ids) == ID_SIZE * len(commits)
-        and len(tips) == TIP_SIZE * len(commits)
-        and (owner is None or type(owner) is str)
-        and (ttl is None or is_count(ttl))
-        and type(meta) is dict
-        and not (meta and is_deeper(meta, MAX_DEPTH))
-        and type(deleting) is bool
-        and type(frozen) is int
-    ):
-        raise ValueError
-    if spans:
-        spans = _read_spans(spans)
-    if snapshot is not None:
-        (snapshot,) = _read_spans((snapshot,))
-        if not spans or snapshot.version > spans[-1].version:
-            raise ValueError
-    past = _read_past(past)
-    if past.origin and not (snapshot and past.origin[1:] == spans[0][1:] and snapshot.version >= past.origin.version):
-        raise ValueError
-    if lock is not None:
-        lock = Hold(*lock)
-        if type(lock.token) is not bytes or not is_number(lock.until) or type(lock.holder) is not str:
-            raise ValueError
-    if not _only_bytes(map(type, commits)):
-        commits = tuple([data if type(data) is bytes else read_ref(data) for data in commits])
-    chain = generation, spans, snapshot, ids, tips, commits
-    return tuple.__new__(Head, (*chain, *fields[7:15], past, lock, used_at, deleting, frozen))
-
-
-@lru_cache(256)
-def _read_past(fields: Any) -> Past:
-    edition, redactions, origin, trimmed_at, kept_since = fields
-    if not (is_count(edition) and is_count(redactions) and is_number(trimmed_at) and is_number(kept_since)):
-        raise ValueError
-    return Past(edition, redactions, None if origin is None else _read_spans((origin,))[0], trimmed_at, kept_since)
-
-
-@lru_cache(256)  # they stay the same from turn to turn
-def _read_spans(rows: Any) -> tuple[Span, ...]:
-    spans = []
-    before = 0
-    for ref, version, tip, messages in rows:
-        if not (
-            type(version) is type(messages) is int
-            and before < version < LIMIT
-            and -LIMIT < messages < LIMIT
-            and type(tip) is bytes
-            and len(tip) == TIP_SIZE
-        ):
-            raise ValueError
-        spans.append(tuple.__new__(Span, (read_ref(ref), version, tip, messages)))
-        before = version
-    return tuple(spans)
+def size_of(data: Unsealed) -> int:
+    """A large commit counts as the most that one in the head may take."""
+    if isinstance(data, bytes):
+        return len(data)
+    return data if isinstance(data, int) else INLINE_LIMIT
 
 
 def _nth(column: bytes, index: int) -> bytes:

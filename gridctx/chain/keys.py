@@ -13,6 +13,7 @@ DOCUMENTS = "gridctx.documents"
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _SEPARATOR = "\x1f"  # not printable, so in no name, and no two contexts share a key
 _NESTING = "\x1e"  # next to it, so the keys within a namespace are one range
+_NOT_A_CONTEXT = "\x1d"  # in the key of a store record that has to lie within a namespace
 
 
 def check_name(value: object, what: str) -> str:
@@ -27,7 +28,7 @@ def check_name(value: object, what: str) -> str:
 
 
 def nested(outer: str, name: str) -> str:
-    return outer + _NESTING * bool(outer) + name
+    return outer + _NESTING + name if outer else name
 
 
 def inner_namespace(outer: str, name: object) -> str:
@@ -54,6 +55,11 @@ def is_key_within(namespace: str, key: str) -> bool:
     return is_context_key(key) and (not namespace or key.startswith((namespace + _NESTING, namespace + _SEPARATOR)))
 
 
+def is_past(namespace: str, key: str) -> bool:
+    """Say whether a key sorts after every key within a namespace."""
+    return bool(namespace) and key >= last_key_of(namespace)
+
+
 def first_key_within(namespace: str) -> str:
     """Return text that comes just before every key within a namespace."""
     return namespace and namespace + _NESTING
@@ -69,7 +75,7 @@ def make_key(namespace: str, id: object) -> str:
 
 
 def is_context_key(key: str) -> bool:
-    return _SEPARATOR in key
+    return _SEPARATOR in key and _NOT_A_CONTEXT not in key
 
 
 def split_key(key: str) -> tuple[str, str]:

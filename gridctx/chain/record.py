@@ -9,7 +9,7 @@ import lz4.block
 from gridctx.errors import CorruptError
 from gridctx.values.codec import NewerFormatError
 
-FORMAT = 1
+FORMAT = 2
 _MAGIC = 0xC1  # starts no MessagePack, pickle, JSON or UTF-8
 _PLAIN, _LZ4 = range(2)
 NO_KEY = 0
@@ -28,9 +28,15 @@ class Kind(IntEnum):
     ROSTER = 6
     TRIMMED = 7
     ENCRYPTED = 8
+    ROW = 9
+    ADDITION = 10
+    STORE = 11
+    GRID = 12
 
 
 _LAST_KIND = max(Kind)
+_FORMAT_OF = dict.fromkeys(Kind, 1) | dict.fromkeys((Kind.HEAD, Kind.ROW, Kind.ADDITION, Kind.STORE, Kind.GRID), 2)
+"""A record states the format in which its kind last changed."""
 
 
 class Unreadable(bytes):
@@ -44,12 +50,18 @@ def wrap(kind: Kind, body: bytes, *, compress: bool = True) -> bytes:
     codec, stored = _PLAIN, body
     if compress and len(packed := lz4.block.compress(body, store_size=False)) < len(body):
         codec, stored = _LZ4, packed
-    fields = _FIELDS.pack(_MAGIC, FORMAT, kind, codec, NO_KEY, len(body))
+    fields = _FIELDS.pack(_MAGIC, _FORMAT_OF[kind], kind, codec, NO_KEY, len(body))
     return b"".join((fields, _CHECKSUM.pack(crc32(stored, crc32(fields))), stored))
 
 
+def open_ended_header(kind: Kind, checksum: int) -> tuple[bytes, int]:
+    """Return the header of a record whose body will grow, and the CRC with which that body begins."""
+    fields = _FIELDS.pack(_MAGIC, _FORMAT_OF[kind], kind, _PLAIN, NO_KEY, 0)
+    return fields + _CHECKSUM.pack(checksum), crc32(fields)
+
+
 def wrap_encrypted(key_id: int, body: bytes) -> bytes:
-    fields = _FIELDS.pack(_MAGIC, FORMAT, Kind.ENCRYPTED, _PLAIN, key_id, len(body))
+    fields = _FIELDS.pack(_MAGIC, _FORMAT_OF[Kind.ENCRYPTED], Kind.ENCRYPTED, _PLAIN, key_id, len(body))
     return b"".join((fields, _CHECKSUM.pack(crc32(body, crc32(fields))), body))
 
 
@@ -57,7 +69,7 @@ def unwrap_encrypted(data: bytes) -> tuple[int, bytes]:
     """Return the key's id and the body; or `NO_KEY` and the data, for anything but an encrypted record."""
     if len(data) >= HEADER_SIZE:
         *fields, key_id, length = _FIELDS.unpack_from(data)
-        if fields == [_MAGIC, FORMAT, Kind.ENCRYPTED, _PLAIN] and length == len(data) - HEADER_SIZE:
+        if fields == [_MAGIC, _FORMAT_OF[Kind.ENCRYPTED], Kind.ENCRYPTED, _PLAIN] and length == len(data) - HEADER_SIZE:
             return key_id, data[HEADER_SIZE:]
     return NO_KEY, data
 
@@ -88,11 +100,11 @@ def unwrap(kind: Kind, record: bytes) -> bytes:
     if _CHECKSUM.unpack_from(record, _FIELDS.size)[0] != crc32(stored, crc32(record[: _FIELDS.size])):
         raise _damaged(kind, "fails its checksum")
     if version > FORMAT or codec > _LZ4 or key_id != NO_KEY or found > _LAST_KIND:
-        if (version, found) == (FORMAT, Kind.ENCRYPTED):
+        if (version, found) == (_FORMAT_OF[Kind.ENCRYPTED], Kind.ENCRYPTED):
             raise _damaged(kind, f"is encrypted with the key {show_key(key_id)}, but encryption_keys is not set")
         novelty = f"format {version}, kind {found}, codec {codec}, encryption key {key_id}"
         raise NewerFormatError(kind.name.lower(), novelty)
-    if version != FORMAT:
+    if not version:
         raise _damaged(kind, "has no format version")
     if found != kind:
         raise _damaged(kind, "is a record of another kind")

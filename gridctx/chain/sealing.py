@@ -9,6 +9,9 @@ from collections.abc import Sequence
 
 from gridctx.chain.head import Head
 
+MOST_UNSEALED = 24
+"""So many commits are sealed however small they are, since the grid's head has an id and a tip for each."""
+
 _SMALL = 8 << 10  # the next sealing adds to such a block
 _LARGEST_NEW = 64 << 10
 _MERGED = (224 << 10, 4 << 20)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from gridctx.chain import record
 from gridctx.chain.bounds import is_count, is_number
-from gridctx.chain.commit import KEY_SIZE, KEYED, ROOT, Commit
+from gridctx.chain.commit import KEY_SIZE, KEYED, ROOT, Commit, latest_time
 from gridctx.chain.head import Head, Span
 from gridctx.errors import CorruptError
 from gridctx.values.codec import NewerFormatError, pack, unpack
@@ -53,15 +53,14 @@ class State(NamedTuple):
                 raise CorruptError("a stored commit does not fit the commits before it") from None
         generation, version, _, _, keys, updated_at, plan = self
         for commit in commits:
-            if commit.time > updated_at:
-                updated_at = commit.time
+            updated_at = latest_time(updated_at, commit.time)
             if commit.flags & KEYED:
                 keys = keys.copy() if keys is self.keys else keys
                 keys[commit.id[:KEY_SIZE]] = keys.pop(commit.id[:KEY_SIZE], version)
             version += 1
         if len(keys) > REMEMBERED_KEYS:
             keys = dict(islice(keys.items(), len(keys) - REMEMBERED_KEYS, None))
-        return tuple.__new__(State, (generation, version, tip, document, keys, updated_at, plan))
+        return State(generation, version, tip, document, keys, updated_at, plan)
 
     def to_snapshot(self) -> bytes:
         return pack([self.tip, self.document, self.keys, self.updated_at])

@@ -14,6 +14,7 @@ from gridctx.cli.errors import CommandError
 from gridctx.cli.output import counted, moment, namespace_name, note, say, say_json, size, table
 from gridctx.errors import CorruptError
 from gridctx.history import Summary, summarise
+from gridctx.tiers.archive import Archived
 from gridctx.tiers.reader import Reader
 from gridctx.turns.replica import Replica
 from gridctx.values.json import write_stored
@@ -56,12 +57,12 @@ async def heads(
     """Yield the archive's heads, last updated first. Unlike `store.list`, it goes on past one that is damaged."""
     async for row in catalogue.rows(replica, namespace, owner, None):
         try:
-            head = Head.decode(row.data)
+            head = Archived.of(row).head
         except CorruptError as error:
             damaged.append(f"{describe(row.key)}: {error}")
             del damaged[_MOST_HINTS:]
             continue
-        if not head.is_doomed(replica.runtime.now()):
+        if not head.has_ended(replica.runtime.now()):
             yield row.key, head
 
 

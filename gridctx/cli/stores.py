@@ -63,15 +63,12 @@ def missing_file() -> Path | None:
 
 async def require_store() -> None:
     """Refuse a store that connecting would create, since it would then pass for one that is empty."""
-    grid, archive = unopened_tiers()
+    _, archive = unopened_tiers()
     if path := missing_file():
         raise CommandError(f"{path} does not exist; {_NAME_IT}")
-    grid_address, address = addresses()
-    set_up = await survey_of(address).tiers_set_up(address, read_settings({}).timeout)
-    if "archive" not in set_up:
+    _, address = addresses()
+    if "archive" not in await survey_of(address).tiers_set_up(address, read_settings({}).timeout):
         raise CommandError(f"{archive.address} has never held a store; {_NAME_IT}")
-    if grid_address == address and "grid" not in set_up:
-        raise CommandError(f"{grid.address} has never been a grid; name the store's own with GRIDCTX_GRID")
 
 
 def within(store: gridctx.Store, namespace: str | Sequence[str] | None) -> gridctx.Store:

@@ -7,7 +7,6 @@ from contextlib import aclosing
 from functools import partial
 
 from gridctx.admin import catalogue, verifying
-from gridctx.admin.exporting import every_key
 from gridctx.chain.keys import first_key_within, is_key_within, make_key, names_within, split_key
 from gridctx.cli import looking
 from gridctx.cli.errors import CommandError
@@ -85,7 +84,7 @@ async def verify(ids: list[str] | None, namespace: list[str], as_json: bool) -> 
             if ids is not None:
                 await catalogue.count(dict.fromkeys([make_key(own, id) for id in ids]), run.check, _AT_ONCE)
             else:
-                async for page in every_key(replica, own):
+                async for page in catalogue.every_key(replica, own):
                     await catalogue.count(page, run.check, _AT_ONCE)
                 async for page in _headless(replica, own):
                     await catalogue.count(page, partial(run.check, is_headless=True), _AT_ONCE)
@@ -107,11 +106,11 @@ async def _headless(replica: Replica, own: str) -> AsyncIterator[list[str]]:
     tiers, (_, address) = replica.tiers, addresses()
 
     def rows(keys: list[str]) -> Awaitable[list[str]]:
-        return tiers.ask_archive(lacking(keys))
+        return tiers.archive.ask(lacking(keys))
 
     async def lacking(keys: list[str]) -> list[str]:
         try:
-            return sorted(set(keys) - set(await tiers.archive.read_heads(keys)))
+            return sorted(set(keys) - set(await tiers.archive.server.read_heads(keys)))
         except CorruptError:  # a malformed row, which has been reported, hides which of the others are there
             return [key for each in keys for key in await lacking([each])] if len(keys) > 1 else []
 
@@ -120,4 +119,4 @@ async def _headless(replica: Replica, own: str) -> AsyncIterator[list[str]]:
         async for page in pages:
             if not (keys := [key for key in page if is_key_within(own, key)]):
                 return
-            yield await replica.patiently(None, partial(rows, keys))
+            yield await replica.with_retries(None, partial(rows, keys))

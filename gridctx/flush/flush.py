@@ -1,10 +1,8 @@
-"""One flush of one context: the only way in which commits reach the archive, and the only rescue.
+"""One flush of one context: the only way in which commits get from the grid to the archive.
 
-Read the grid's head, then the archive's. Reconcile them. Put the result in the grid if its chain differs,
-then in the archive, on condition that its revision has not moved. Any refusal starts it over.
-
-The archive is read second, so it has every block that the grid names. A sealed head goes to the archive before
-the grid, which therefore only ever copies a list of blocks, and can lose its own copies freely.
+`append` is the usual way. It reads nothing, and sends the new commits on condition that the row ends where they begin.
+`synchronise` follows a refusal, and does everything else: it reads both tiers, reconciles them, puts the result in the
+grid if that differs, and then in the archive. Any refusal starts it over.
 """
 
 import logging
@@ -12,41 +10,57 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from gridctx.backends.interfaces import Row
 from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
-from gridctx.chain.placeholders import is_placeholder
-from gridctx.errors import CorruptError
+from gridctx.chain.row import ending_of, for_archive
+from gridctx.chain.shedding import refilled
+from gridctx.errors import OutcomeUnknownError, UnavailableError
 from gridctx.flush.reconcile import Kept, Reconciled, Reconciler
-from gridctx.flush.sealer import Sealed, seal
+from gridctx.tiers.archive import Archived
 from gridctx.tiers.blocks import Blocks, MissingBlockError
-from gridctx.tiers.loader import Loader, Seen
+from gridctx.tiers.heads import CLAIM_SIZE, Heads, StoredHead
 from gridctx.tiers.local import Local
-from gridctx.tiers.shared import Tiers, archived_head
-from gridctx.tiers.writer import Writer
+from gridctx.tiers.tiers import Tiers
 
 log = logging.getLogger("gridctx")
 
+_TRIES_AT_ONCE = 3
+
 
 class Flushed(NamedTuple):
-    seen: Seen | None
-    """The grid's head, if it has one. It may have newer commits."""
-    archived: Head
-    row: Row | None
+    stored: StoredHead | None
+    """The head as it was last seen where turns change it. It may have newer commits. None if the grid has none."""
+    archived: Archived
+    """After an append, only its head is known."""
 
 
 class Flush:
-    def __init__(self, tiers: Tiers, loader: Loader, blocks: Blocks, local: Local, writer: Writer) -> None:
-        self._tiers, self._loader, self._blocks, self._local, self._writer = tiers, loader, blocks, local, writer
+    def __init__(self, tiers: Tiers, heads: Heads, blocks: Blocks, local: Local) -> None:
+        self._tiers, self._heads, self._archive = tiers, heads, tiers.archive
         self._reconciler = Reconciler(blocks, local)
 
-    async def run(self, key: str, kept: Sequence[Kept], *, touches: bool) -> Flushed:
-        """Return once the archive has `kept`, and all that the grid had when this began."""
+    async def append(self, key: str, stored: StoredHead, after: int) -> Flushed | None:
+        """Store a head that has just been in the grid, if the archive is at its version `after`. Or return None."""
+        head = stored.head
+        if not head.is_confirmed:
+            before = stored.archived
+            return await self._extend(key, stored, before) if before and self._heads.may_replace(stored) else None
+        row = for_archive(head, head.lease)
+        if not await self._archive.append(key, ending_of(row, after), row, after):
+            return None
+        self._heads.note_archived(key, head)
+        return Flushed(await self._tell_grid(key, stored, row) if head.unflushed else stored, Archived(row))
+
+    async def synchronise(self, key: str, kept: Sequence[Kept], *, loads: bool) -> Flushed:
+        """Return once the archive has `kept`, and all that the grid had when this began.
+
+        A context that the grid lacks is put there only if `loads`, or for a rescue.
+        """
         missed = None
         attempts = 0
         while True:
             try:
-                if flushed := await self._attempt(key, kept, touches):
+                if flushed := await self._attempt(key, kept, loads):
                     return flushed
             except MissingBlockError as error:
                 # Another replica may have merged it since we read the archive's head. The next attempt reads it anew.
@@ -54,71 +68,73 @@ class Flush:
                     raise
                 missed = error.piece
             attempts += 1
-            if attempts > 2:
-                await self._tiers.runtime.back_off(attempts - 3, longest=0.05)
+            if attempts >= _TRIES_AT_ONCE:
+                await self._tiers.runtime.back_off(attempts - _TRIES_AT_ONCE, longest=0.05)
 
-    async def _attempt(self, key: str, kept: Sequence[Kept], touches: bool) -> Flushed | None:
-        tiers = self._tiers
-        data = await tiers.grid.get(key)
-        if data is not None and is_placeholder(data):
-            await self._loader.read(key)  # its loader may have read the archive before a tombstone came
-            return None
-        row = await tiers.read_rows.one(key)
-        archived = archived_head(row)
-        if data is None:
-            if not await self._reconciler.missing(key, archived, kept):
-                return Flushed(None, archived, row)
-            await self._loader.read(key)
-            return None
-
-        seen = Seen(data, Head.decode(data))
-        reconciled = await self._reconciler.run(key, seen.head, archived, kept)
+    async def _attempt(self, key: str, kept: Sequence[Kept], loads: bool) -> Flushed | None:
+        heads = self._heads
+        stored = await heads.read_both(key)
+        archived = stored.archived
+        assert archived
+        reconciled = await self._reconciler.run(key, stored, kept)
         head = reconciled.head
-        if _chain_of(head) != _chain_of(seen.head):
-            seen = Seen(head.encode(tiers.runtime.nonce()), head)
-            if not await tiers.grid.replace_if_same(key, data, seen.data):
+        is_ahead = _facts(head, stored.epoch) != _facts(archived.head, stored.epoch)
+        stays_in_grid = (stored.cached is not None or loads) and (head.version or head.lock or head is stored.cached)
+        if not is_ahead and not (stored.epoch and stays_in_grid):
+            if stored.data is not None and not await heads.remove_cached(key, stored.data):
                 return None
+            self._report(key, reconciled)
+            return Flushed(None if stored.epoch else StoredHead(archived.head, 0, archived=archived), archived)
+
+        if not heads.may_replace(stored):
+            await heads.wait_to_replace(stored)
+            return None
+        is_in_place = head is stored.cached and (head.is_confirmed or not (is_ahead or head.version))
+        written = stored if is_in_place else await heads.replace(key, stored, head)
+        if written is None:
+            return None
         self._report(key, reconciled)
+        if not written.epoch:
+            return None  # to clear away what the grid still holds
+        if not is_ahead and (head.is_confirmed or not head.version):
+            return Flushed(await self._tell_grid(key, written, archived.head), archived)
+        return await self._extend(key, written, archived)
 
-        sealed = await self._seal(key, head, row)
-        if sealed.head is not head or head.tip != archived.tip:
-            await self._blocks.write_sealed(key, sealed.blocks)
-            row = await tiers.write_head(key, sealed.head, row)
-            if row is None:
-                if sealed.blocks:
-                    await self._blocks.sweep(key, await tiers.read_rows.one(key), sealed.blocks)
-                return None
-            archived = sealed.head.for_archive()
+    async def _extend(self, key: str, stored: StoredHead, before: Archived) -> Flushed | None:
+        """Bring the row up to a head, and confirm that if it is not yet. Then it was in the grid after `before`."""
+        head = stored.head
+        claim = head.claim if head.is_confirmed else self._tiers.runtime.random(CLAIM_SIZE)
+        row = for_archive(refilled(head, before.head), head.lease)._replace(claim=claim)
+        archived = await self._archive.extend(key, before, row)
+        if archived is None:
+            return None
+        self._heads.note_archived(key, row)
+        return Flushed(await self._tell_grid(key, stored, row), archived)
 
-        seen = await self._tell_grid(key, seen, archived, touches)
-        if sealed.head is not head:
-            await self._blocks.remove(key, sorted(head.piece_names() - archived.piece_names()))
-        return Flushed(seen, archived, row)
-
-    async def _seal(self, key: str, head: Head, row: Row | None) -> Sealed:
-        if head.unsealed_bytes > self._tiers.settings.seal_bytes:
-            with suppress(CorruptError):  # damage to old blocks must not keep new commits from the archive
-                return await seal(self._blocks, self._local, key, head, row.revision + 1 if row else 1)
-        return Sealed(head, [])
-
-    async def _tell_grid(self, key: str, seen: Seen, archived: Head, touches: bool) -> Seen:
-        """Give the grid the archive's blocks, and the time of a read."""
+    async def _tell_grid(self, key: str, stored: StoredHead, row: Head) -> StoredHead | None:
+        """Give the grid's head the row's claim and blocks, and say what it has flushed. Nothing depends on that."""
 
         def change(head: Head) -> Head:
-            head = head.with_blocks_of(archived)
-            return head._replace(used_at=max(head.used_at, self._tiers.runtime.now())) if touches else head
+            if head.claim != stored.head.claim or not row.version or not head.extends(row):
+                return head
+            unflushed = min(head.unflushed, head.version - row.version)
+            if not head.is_confirmed or unflushed != head.unflushed:
+                head = head._replace(claim=row.claim, is_confirmed=True, unflushed=unflushed)
+            return head.with_blocks_of(row)
 
-        return seen if change(seen.head) is seen.head else await self._writer.change(key, change, seen)
+        with suppress(UnavailableError, OutcomeUnknownError):
+            told = await self._heads.adjust(key, change, stored)
+            return told if told and (told.head.is_confirmed or told is stored) else None
+        return None
 
     def _report(self, key: str, reconciled: Reconciled) -> None:
         for outcome in reconciled.outcomes:
             self._tiers.metrics.missing[outcome].inc()
             log.warning(
-                "The grid lost an acknowledged commit of %s; it was %s",
-                describe(key),
-                outcome.replace("_", " "),
+                "The grid lost an acknowledged commit of %s; it was %s", describe(key), outcome.replace("_", " ")
             )
 
 
-def _chain_of(head: Head) -> tuple[int, int, bytes]:
-    return head.generation, head.past.redactions, head.tip
+def _facts(head: Head, epoch: int) -> tuple[object, ...]:
+    """Return what a flush has to bring to the archive. While there is no grid, that has the turns' locks too."""
+    return head.version, head.tip, head.deleting, head.frozen_until, head.lease if epoch else head.lock

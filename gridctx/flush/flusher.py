@@ -1,224 +1,274 @@
-"""When contexts are flushed, and the commits that this replica keeps until they are.
+"""When contexts are flushed: at once for a call that waits, and soon for commits of grid durability.
 
-A commit is kept from its acknowledgement until a flush that began after that has succeeded. Until then its context is
-due, or is being flushed. The flushes of one context run one at a time, and each serves all who asked before it began.
+The flushes of one context run one at a time. Each takes the newest head that has been handed in, so it serves all
+who are waiting behind it.
+
+A commit of grid durability is kept from its acknowledgement until a flush has shown it to be in the archive.
 """
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
 
 from gridctx.chain.head import Head
-from gridctx.chain.keys import describe
-from gridctx.chain.record import HEADER_SIZE
-from gridctx.errors import GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
+from gridctx.errors import CorruptError, UnavailableError
+from gridctx.flush.backlog import Backlog, BacklogError
 from gridctx.flush.flush import Flush, Flushed
-from gridctx.flush.reconcile import Kept
-from gridctx.runtime.clock import Tasks
-from gridctx.runtime.queues import Lines
+from gridctx.flush.reconcile import Kept, has_strays
+from gridctx.flush.sealer import Sealer
+from gridctx.runtime.queues import KeyQueues
+from gridctx.runtime.tasks import Tasks
 from gridctx.runtime.tracing import start_span
-from gridctx.tiers.shared import Tiers
+from gridctx.tiers.blocks import Blocks, MissingBlockError
+from gridctx.tiers.heads import Heads, StoredHead
+from gridctx.tiers.local import Local
+from gridctx.tiers.reader import Reader
+from gridctx.tiers.tiers import Tiers
 from gridctx.values.times import MICROSECONDS
 
 log = logging.getLogger("gridctx")
 
 _AT_ONCE = 256
-_OVERSIZE = 2  # times `seal_bytes`: a head that grows so fast is sealed without waiting for the next flush
-_BYTES_PER_KEPT = 500  # what its Python objects take beyond its stored size
-
-
-class BacklogError(GridctxError):
-    """Too much is waiting for the archive."""
 
 
 @dataclass(slots=True)
-class _Latest:
-    """The last flush in a context's line, which also serves whoever asked before it began."""
+class _Shared:
+    """What the flushes that queue for one context tell each other."""
 
-    began: int = -1
+    newest: StoredHead | None = None
     flushed: Flushed | None = None
+    synchronised_at: int = -1
+    """When the flush that gave `flushed` began, if it read both tiers."""
 
 
 class Flusher:
-    def __init__(self, tiers: Tiers, flush: Flush) -> None:
-        self._tiers, self._flush, self._settings = tiers, flush, tiers.settings
-        self._kept: dict[str, list[tuple[float, Kept]]] = {}  # with the time of acknowledgement
-        self._kept_bytes = 0
-        seal_bytes = self._settings.seal_bytes
-        self._oversize = min(_OVERSIZE * seal_bytes, (seal_bytes + self._settings.max_head_bytes) // 2)
-        # Dicts serve as sets that keep their order.
-        self._due: dict[str, None] = {}
-        self._read: dict[str, None] = {}
-        self._oversized: dict[str, None] = {}
-        self._reported: set[str] = set()
-        self._has_oversized = asyncio.Event()
-        self._failure: GridctxError | None = None
-        self._lines = Lines(_Latest)
+    def __init__(self, tiers: Tiers, heads: Heads, blocks: Blocks, local: Local) -> None:
+        self._tiers, self._heads, self._blocks, self._settings = tiers, heads, blocks, tiers.settings
+        self._flush = Flush(tiers, heads, blocks, local)
+        self.sealer = Sealer(tiers, heads, blocks, local)
+        self.backlog = Backlog(tiers)
+        self._queues = KeyQueues(_Shared)
         self._ticks = count()
+        self._used: dict[str, None] = {}  # contexts that have been read, and are to be loaded or kept from expiring
+        self._in_background: set[str] = set()
         self._loops = Tasks(tiers.loop)
 
     def start(self) -> None:
         self._loops.spawn(self._flush_regularly())
-        self._loops.spawn(self._seal_promptly())
-        self._loops.spawn(self._report_age())
+        self._loops.spawn(self.backlog.report_age())
 
     async def stop(self) -> None:
         await self._loops.cancel()
-        self._tiers.metrics.report_oldest_unflushed(self, 0)
 
-    def keep(self, key: str, kept: Kept, head: Head) -> None:
-        """Take an acknowledged commit, and the head as it was with that commit as its newest."""
-        self._kept.setdefault(key, []).append((self._tiers.time(), kept))
-        self._kept_bytes += len(kept.body) + _BYTES_PER_KEPT
-        self._due[key] = None
-        # Every turn sends the head, so keep it small. Only the commit that takes it past a multiple of the limit asks,
-        # or each replica that writes to it would make the same blocks.
-        unsealed = head.unsealed_bytes
-        if unsealed >= self._oversize and unsealed % self._oversize < len(kept.body) + HEADER_SIZE:
-            self._oversized[key] = None
-            self._has_oversized.set()
+    async def read(self, key: str, *, needs_lease: bool = True) -> StoredHead:
+        """Return the present head, after rescuing any commits that a fault has left off its chain."""
+        while has_strays(stored := await self._heads.read(key, needs_lease=needs_lease)):
+            await self.flush(key)
+        return stored
 
-    @property
-    def has_work(self) -> bool:
-        return bool(self._kept or self._due)
+    async def flush_written(self, key: str, stored: StoredHead, after: int, version: int) -> StoredHead | None:
+        """Take a head that has just replaced one of the version `after`, and wait until the archive has `version`.
 
-    def take_over(self, ended: "Flusher") -> None:
-        """Take on what the flusher of an earlier event loop could not flush."""
-        for key, waiting in ended._kept.items():
-            self._kept.setdefault(key, []).extend((self._tiers.time(), kept) for _, kept in waiting)
-        self._kept_bytes += ended._kept_bytes
-        self._due |= dict.fromkeys([*ended._due, *ended._kept])
+        Return the best guess at the present head; or None if the archive has another chain.
+        """
+        head = stored.head
+        if not stored.epoch:
+            self.sealer.note_growth(key, head, after)
+            return stored
+        with self._queues.join(key) as queue:
+            shared = queue.value
+            shared.newest = stored
+            async with queue.lock:
+                flushed = shared.flushed
+                if not (flushed and _shows(flushed.archived.head, head, version)):
+                    newest = shared.newest if shared.newest.head.extends(head) else stored
+                    flushed = await self._append(key, shared, newest, after)
+                if flushed is None:
+                    flushed = await self._synchronise(key, shared, loads=False)
+                    self.sealer.note_growth(key, flushed.archived.head, after)
+        archived = flushed.archived.head
+        if _shows(archived, head, version) or await self._has(key, archived, head, version):
+            return flushed.stored or stored
+        return None
 
-    def mark(self, key: str) -> None:
-        """Flush this context soon."""
-        self._due[key] = None
+    def is_known_archived(self, key: str, head: Head, version: int) -> bool:
+        return self._heads.archived_version(key, head) >= version
 
-    def keys_of(self, owner: str | None) -> list[str]:
-        """Return the contexts of one owner, or of anyone, for which commits are kept. The grid may have lost them."""
-        return [key for key, waiting in self._kept.items() if owner in (None, waiting[-1][1].owner)]
+    async def is_archived(self, key: str, head: Head, version: int) -> bool:
+        """Flush if need be, and say whether the archive has a head's commits up to a version."""
+        if self.is_known_archived(key, head, version):
+            return True
+        return await self._has(key, (await self.flush(key)).archived.head, head, version)
 
-    def backlog(self) -> tuple[int, float, GridctxError | None]:
-        """Return how many commits are kept, the age of the oldest, and why flushes are failing."""
-        return sum(map(len, self._kept.values())), self._oldest_age(), self._failure if self.has_work else None
+    async def flush(self, key: str, *, loads: bool = False) -> Flushed:
+        """Reconcile both tiers. The archive then has every commit that was acknowledged before this call."""
+        asked_at = next(self._ticks)
+        with self._queues.join(key) as queue:
+            shared = queue.value
+            async with queue.lock:
+                if shared.flushed and shared.synchronised_at > asked_at and not loads:
+                    return shared.flushed
+                return await self._synchronise(key, shared, loads=loads)
 
-    def note_use(self, key: str, head: Head) -> None:
-        """Keep a context that is only read from being evicted, without a write for every read."""
-        if self._tiers.runtime.now() - head.used_at > self._settings.idle_after * MICROSECONDS / 4:
-            self._due[key] = self._read[key] = None
-
-    def check_room(self, key: str, head: Head, size: int) -> None:
-        """Raise `BacklogError` if a commit has to wait for a flush."""
-        settings = self._settings
-        if head.unsealed_bytes >= settings.max_head_bytes:
-            raise BacklogError(f"{describe(key)} has reached max_head_bytes ({settings.max_head_bytes})")
-        if self._kept_bytes and self._kept_bytes + size > settings.max_unflushed_bytes:
-            raise BacklogError(f"this replica has reached max_unflushed_bytes ({settings.max_unflushed_bytes})")
-
-    async def relieve(self, key: str, backlog: BacklogError) -> None:
-        """Make room, or refuse at once if flushes are failing."""
-        if self._failure:
-            self.mark(key)
-            raise BacklogError(f"{backlog}, and flushes are failing: {self._failure}")
-        if (await self.flush(key)).archived.unsealed_bytes >= self._settings.max_head_bytes:
-            raise BacklogError(f"{backlog}, and cannot be sealed because a block is damaged")
-        await self._flush_quietly(self._kept)
-
-    async def flush(self, key: str) -> Flushed:
-        """Return once the archive has every commit that was acknowledged before this call."""
-        asked = next(self._ticks)
-        with self._lines.join(key) as line:
-            async with line.lock:
-                latest = line.value
-                if latest.flushed is None or latest.began < asked:
-                    began = next(self._ticks)
-                    latest.flushed, latest.began = await self._flush_now(key), began
-                return latest.flushed
+    async def publish(self, key: str) -> Flushed:
+        """Follow a write to the archive that went past the grid. Return once no replica can read what was before."""
+        trust = self._tiers.trust
+        while True:
+            epoch = trust.epoch
+            flushed = await self.flush(key)
+            row_epoch = flushed.archived.head.epoch
+            if epoch == trust.epoch and trust.permits(row_epoch, epoch):
+                return flushed
+            await trust.outlast(row_epoch)
 
     async def flush_all(self) -> None:
-        """Flush all that this replica has written, and raise the first failure."""
-        for error in (await self._flush_many({**self._due, **self._kept})).values():
+        """Flush and seal all that this replica has written, and raise the first failure."""
+        for error in (await self._each(self.backlog.keys(), self._flush_backlog)).values():
             raise error
+        await self.sealer.tasks.wait()
 
-    async def _flush_now(self, key: str) -> Flushed:
-        # Before the grid is read: a commit acknowledged after that would seem to be missing from it.
-        waiting = list(self._kept.get(key, ()))
-        touches = self._read.pop(key, False) is None
-        self._due.pop(key, None)
+    def keep(self, key: str, kept: Kept, stored: StoredHead) -> None:
+        """Take a commit of grid durability, and the head that has it."""
+        self._tiers.trust.note_grid_durability()
+        self.backlog.keep(key, kept, stored)
+        head = stored.head
+        # Every turn sends the head, which cannot shed what is unflushed. So a burst does not wait for the timer.
+        if head.bytes_after(head.version - head.unflushed) >= self._settings.seal_bytes and not self.backlog.failure:
+            self._flush_in_background(key)
+
+    def note_use(self, key: str, stored: StoredHead) -> None:
+        """Have a context that was only read loaded into the grid, or kept there, without a write for every read."""
+        head = stored.head
+        if stored.epoch and head.version:
+            idle_for = (self._tiers.runtime.now() - head.used_at) / MICROSECONDS
+            if not head.is_confirmed or idle_for > self._settings.idle_after / 4:
+                self._used[key] = None
+
+    async def relieve(self, key: str, full: BacklogError) -> None:
+        """Make room for a commit, or refuse it at once if flushes are failing."""
+        if failure := self.backlog.failure_of(key) or (full.is_replicas and self.backlog.failure):
+            raise BacklogError(f"{full}, and flushes are failing: {failure}")
+        if full.is_replicas:
+            await self._each(self.backlog.keys(), self._flush_backlog)
+            return
+        await self.flush(key)
+        try:
+            await self.sealer.seal(key)
+        except CorruptError as error:
+            if isinstance(error, MissingBlockError):
+                raise
+            raise BacklogError(f"{full}, and cannot be sealed because a block is damaged") from None
+
+    async def _has(self, key: str, archived: Head, head: Head, version: int) -> bool:
+        if archived.generation != head.generation:
+            return False
+        return await Reader(self._blocks, key, archived).tip_at(version) == head.tip_at(version)
+
+    async def _append(self, key: str, shared: _Shared, stored: StoredHead, after: int) -> Flushed | None:
+        head = stored.head
+        if head.unflushed:
+            after = head.version - head.unflushed
+        after = max(after, self._heads.archived_version(key, head))
+        if after >= head.version:
+            return None  # someone else has been quicker, and it takes a read to know what the row ends with
         span = start_span("gridctx.flush", key)
         try:
-            flushed = await self._flush.run(key, [kept for _, kept in waiting], touches=touches)
+            flushed = await self._flush.append(key, stored, after)
         except BaseException as error:
-            if waiting or not isinstance(error, InvalidError):  # a namespace that is refused will stay so
-                self._due[key] = None
-            if isinstance(error, UnavailableError | OutcomeUnknownError):
-                self._failure = error
             if span:
                 span.fail(error)
             raise
         finally:
             if span:
-                span.end(commits=len(waiting))
-        self._failure = None
-        self._reported.discard(key)
-        now = self._tiers.time()
-        for acknowledged, kept in waiting:
-            self._tiers.metrics.flush_lag.observe(now - acknowledged)
-            self._kept_bytes -= len(kept.body) + _BYTES_PER_KEPT
-        if waiting:
-            del self._kept[key][: len(waiting)]
-            if not self._kept[key]:
-                del self._kept[key]
+                span.end(commits=head.version - after)
+        if flushed:
+            shared.flushed, shared.synchronised_at = flushed, -1
+            self.backlog.release_found(key, head)
+            self.sealer.note_growth(key, head, after)
         return flushed
 
-    async def _flush_many(self, keys: Iterable[str]) -> dict[str, Exception]:
+    async def _synchronise(self, key: str, shared: _Shared, *, loads: bool) -> Flushed:
+        began_at = next(self._ticks)
+        # Before the grid is read: a commit acknowledged after that would seem to be missing from it.
+        with self.backlog.flushing(key) as kept:
+            flushed = await self._flush.synchronise(key, kept, loads=loads)
+        shared.flushed, shared.synchronised_at = flushed, began_at
+        return flushed
+
+    async def _flush_backlog(self, key: str) -> None:
+        """Append what is kept, from the grid's head if that can be had, or else from the last one that we wrote."""
+        kept, stored = self.backlog.kept(key), self.backlog.last_written(key)
+        if stored and self._tiers.grid.is_reachable:
+            data, cached = await self._heads.read_cached(key)
+            stored = StoredHead(cached, cached.epoch, data, cached) if cached and cached.is_confirmed else None
+        if stored and stored.head.unflushed:
+            with self._queues.join(key) as queue:
+                async with queue.lock:
+                    await self._append(key, queue.value, stored, stored.head.version)
+        elif stored:  # another replica has flushed it
+            self.backlog.release_found(key, stored.head)
+        if self.backlog.is_left(key, kept):
+            self.sealer.note_growth(key, (await self.flush(key)).archived.head, 0)
+
+    async def _load(self, key: str) -> None:
+        flushed = await self.flush(key, loads=True)
+        now = self._tiers.runtime.now()
+
+        def touch(head: Head) -> Head:
+            is_idle = now - head.used_at > self._settings.idle_after * MICROSECONDS / 4
+            return head._replace(used_at=now) if is_idle else head
+
+        await self._heads.adjust(key, touch, flushed.stored)
+
+    async def _each(self, keys: Iterable[str], work: Callable[[str], Awaitable[None]]) -> dict[str, Exception]:
+        """Return the failures. Each context has a deadline of its own."""
         errors: dict[str, Exception] = {}
         remaining = iter(todo := list(keys))
 
-        async def work() -> None:
+        async def worker() -> None:
             for key in remaining:
-                try:
-                    with self._tiers.deadline():
-                        await self.flush(key)
-                except TimeoutError:
-                    errors[key] = self._failure = UnavailableError(self._tiers.silence())
-                except Exception as error:
+                if error := await self._try(key, work):
                     errors[key] = error
 
-        await asyncio.gather(*(work() for _ in range(min(len(todo), _AT_ONCE))))
+        await asyncio.gather(*(worker() for _ in range(min(len(todo), _AT_ONCE))))
         return errors
 
-    async def _flush_quietly(self, keys: Iterable[str]) -> None:
-        errors = await self._flush_many(keys)
-        self._tiers.metrics.upkeep_failures.inc(len(errors))
-        if new := [key for key in errors if key not in self._reported]:
-            self._reported.update(new)
-            error = errors[new[0]]
-            log.warning(
-                "Could not flush %s and %d more; will keep trying: %s",
-                *(describe(new[0]), len(new) - 1, error),
-                exc_info=None if isinstance(error, GridctxError) else error,
-            )
+    async def _try(self, key: str, work: Callable[[str], Awaitable[None]]) -> Exception | None:
+        try:
+            with self._tiers.deadline():
+                await work(key)
+        except TimeoutError:
+            return UnavailableError(f"the archive at {self._tiers.archive.address} is slow or silent")
+        except Exception as error:
+            return error
+        return None
 
     async def _flush_regularly(self) -> None:
         while True:
             await asyncio.sleep(self._settings.flush_interval / 2)  # the other half is for the flush itself
-            await self._flush_quietly(self._due)
+            for key in [*self.backlog.keys(), *self._used]:
+                self._flush_in_background(key)
 
-    async def _seal_promptly(self) -> None:
-        while True:
-            await self._has_oversized.wait()
-            self._has_oversized.clear()
-            keys, self._oversized = self._oversized, {}
-            if not self._failure:
-                await self._flush_quietly(keys)
+    def _flush_in_background(self, key: str) -> None:
+        """In a task of its own, so that it holds up no other context."""
+        if key not in self._in_background:
+            self._in_background.add(key)
+            self._loops.spawn(self._flush_quietly(key))
 
-    async def _report_age(self) -> None:
-        while True:  # on its own, because it matters most when a flush hangs
-            await asyncio.sleep(min(self._settings.flush_interval, 1) / 3)
-            self._tiers.metrics.report_oldest_unflushed(self, self._oldest_age())
+    async def _flush_quietly(self, key: str) -> None:
+        try:
+            if self._used.pop(key, False) is None:
+                await self._try(key, self._load)  # the next read asks again
+            error = await self._try(key, self._flush_backlog) if key in self.backlog else None
+        finally:
+            self._in_background.discard(key)
+        if error:
+            self._tiers.metrics.upkeep_failures.inc()
+        self.backlog.note_outcome(key, error)
 
-    def _oldest_age(self) -> float:
-        now = self._tiers.time()
-        return now - min((waiting[0][0] for waiting in self._kept.values()), default=now)
+
+def _shows(archived: Head, head: Head, version: int) -> bool:
+    """Say whether the archive's head shows, without a block being read, that it has a head's chain up to a version."""
+    return archived.generation == head.generation and archived.tip_at(version) == head.tip_at(version)

@@ -1,13 +1,8 @@
-"""From the grid's head and the archive's, the one head that both should have.
+"""Rescuing commits of grid durability that a fault has taken off the archive's chain.
 
-The archive decides, because it never goes back:
-
-- If its generation is later, the context has been deleted. Its head stands.
-- If its chain is a prefix of the grid's, all is well. The grid's head stands.
-- Otherwise the grid has lost commits or was split, or the context has been redacted. The archive's head stands, and
-  the grid's commits that it lacks are rescued onto it.
-
-Then come the commits that this replica has acknowledged and that are in neither.
+The archive decides, because it never goes back. Where the grid's head does not extend the archive's, the archive's
+stands, and the grid's acknowledged commits that it lacks are applied on top. Then come those that this replica has
+acknowledged and that are in neither. A commit that waits for the archive is never rescued: its writer tries again.
 """
 
 from collections.abc import Sequence
@@ -17,14 +12,14 @@ from gridctx.chain.block import Block, place
 from gridctx.chain.commit import AWAITS_ARCHIVE, ID_SIZE, Commit
 from gridctx.chain.head import Head
 from gridctx.chain.rescue import rescue
-from gridctx.errors import CorruptError
 from gridctx.tiers.blocks import Blocks, MissingBlockError
+from gridctx.tiers.heads import StoredHead
 from gridctx.tiers.local import Local
 from gridctx.tiers.reader import Reader
 
 
 class Kept(NamedTuple):
-    """An acknowledged commit, which its writer keeps until it has seen it in the archive."""
+    """A commit of grid durability, which its writer keeps until it has seen it in the archive."""
 
     body: bytes
     """Encoded, since its objects could take many times as much memory."""
@@ -44,24 +39,44 @@ class Reconciled(NamedTuple):
     """What became of each commit that was missing."""
 
 
+def has_strays(stored: StoredHead) -> bool:
+    """Say whether the archive has overruled a head in the grid that has unflushed commits."""
+    cached, head = stored.cached, stored.head
+    return (
+        cached is not None and cached.unflushed > 0 and (cached.generation, cached.tip) != (head.generation, head.tip)
+    )
+
+
 class Reconciler:
     def __init__(self, blocks: Blocks, local: Local) -> None:
         self._blocks, self._local = blocks, local
 
-    async def run(self, key: str, grid: Head, archived: Head, kept: Sequence[Kept]) -> Reconciled:
-        _check_not_behind(grid, archived)
-        if grid.extends(archived):
-            head, strays = grid.with_blocks_of(archived), [one for one in kept if not grid.version_of(one.id)]
-        elif grid.generation < archived.generation:
-            head, strays = archived._replace(used_at=grid.used_at), list(kept)
-        else:
-            head = archived._replace(used_at=grid.used_at, lock=grid.lock)
-            strays = [*await self._losing_side(key, grid, archived), *kept]
-        return await self._rescue(key, head, await self.missing(key, head, strays))
+    async def run(self, key: str, stored: StoredHead, kept: Sequence[Kept]) -> Reconciled:
+        """Return the head with every stray and kept commit. It is not stored yet."""
+        head = stored.head
+        candidates = [one for one in kept if not head.version_of(one.id)]
+        if stored.cached and has_strays(stored) and stored.cached.generation >= head.generation:
+            candidates = [*await self._strays(key, stored.cached, head), *candidates]
+        return await self._rescue(key, head, await self._missing(key, head, candidates))
 
-    async def missing(self, key: str, head: Head, kept: Sequence[Kept]) -> list[Kept]:
+    async def _strays(self, key: str, cached: Head, head: Head) -> list[Kept]:
+        present = await Reader(self._blocks, key, head).ids(cached.sealed)
+        reader = Reader(self._blocks, key, cached)
+        strays = []
+        for version, link in enumerate(cached.links, cached.sealed + 1):
+            if link.id in present or version <= cached.version - cached.unflushed:
+                continue
+            try:
+                entry = await reader.entry(version)
+            except MissingBlockError:
+                continue  # a large commit that a redaction or a restore has taken; its writer still has it
+            if not entry.decode().flags & AWAITS_ARCHIVE:
+                strays.append(Kept(entry.body, cached.generation, cached.owner, cached.sealed))
+        return strays
+
+    async def _missing(self, key: str, head: Head, kept: Sequence[Kept]) -> list[Kept]:
         """Return the commits that the head's chain lacks, once each. Those from before a delete stay deleted."""
-        alive = [one for one in kept if one.generation >= head.generation]
+        alive = [one for one in kept if one.generation >= head.generation and not head.deleting]
         if not alive:
             return []
         present = await Reader(self._blocks, key, head).ids(min(one.floor for one in alive))
@@ -71,22 +86,6 @@ class Reconciler:
                 found.setdefault(one.id, one)
         return list(found.values())
 
-    async def _losing_side(self, key: str, grid: Head, archived: Head) -> list[Kept]:
-        present = await Reader(self._blocks, key, archived).ids(grid.sealed)
-        reader = Reader(self._blocks, key, grid)
-        strays = []
-        for version, link in enumerate(grid.links, grid.sealed + 1):
-            if link.id not in present:
-                try:
-                    entry = await reader.entry(version)
-                except MissingBlockError:
-                    if grid.past.redactions < archived.past.redactions:
-                        continue  # a large commit that the redaction has swept; its writer still has it
-                    raise
-                if not entry.decode().flags & AWAITS_ARCHIVE:
-                    strays.append(Kept(entry.body, grid.generation, grid.owner, grid.sealed))
-        return strays
-
     async def _rescue(self, key: str, head: Head, missing: list[Kept]) -> Reconciled:
         if not missing:
             return Reconciled(head, [])
@@ -94,7 +93,7 @@ class Reconciler:
         outcomes = []
         for one in missing:
             if one.owner is not None and head.owner not in (None, one.owner):
-                outcomes.append("dropped")  # both sides of a split created this id, for different people
+                outcomes.append("dropped")  # the id was created twice, for different people
                 continue
             commit = rescue(Commit.decode(one.body), state.document)
             body = commit.encode()
@@ -105,13 +104,3 @@ class Reconciler:
             state = state.advance([commit], head.tip)
             outcomes.append("set_aside" if "set_aside" in commit.meta else "rescued")
         return Reconciled(head, outcomes)
-
-
-def _check_not_behind(grid: Head, archived: Head) -> None:
-    """Generations and blocks come from the archive, so the grid can only be ahead in them by a fault there."""
-    is_behind = (archived.generation, archived.sealed) < (grid.generation, grid.sealed)
-    if is_behind and (grid.sealed or archived.version):  # with neither, a tombstone has been purged
-        raise CorruptError(
-            "the archive's head is older than one that it has held; if the archive was restored from a "
-            "backup or replaced, restart the grid"
-        )

@@ -1,7 +1,8 @@
-"""The janitor: flushes what dead writers left, evicts idle heads, deletes what has expired, and trims history.
+"""The janitor: deletes what has expired, trims history, sweeps after removals, and flushes what dead writers left.
 
-It runs in every replica and needs no leader, since all that it does may be done twice. The roster only
-spares the others the work.
+It runs in every replica and needs no leader, since all that it does may be done twice. The store record only spares
+the others the work. The archive's index says which contexts are due, and heads leave the grid by themselves. So the
+grid is searched only for commits of grid durability, after a death or a grid fault, and once after an upgrade.
 """
 
 import asyncio
@@ -9,70 +10,28 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable
 
 from gridctx.chain.head import Head
-from gridctx.chain.keyring import wrong_key
-from gridctx.chain.keys import describe
-from gridctx.chain.record import NO_KEY
-from gridctx.errors import CorruptError, GridctxError, InvalidError
-from gridctx.flush.flusher import Flusher
-from gridctx.lifecycle.remover import Remover
+from gridctx.chain.roster import ROSTER_KEY, UPGRADED
+from gridctx.errors import CorruptError, GridctxError
+from gridctx.lifecycle.remover import clear_up, remove_ended
 from gridctx.lifecycle.rewrite import Rewrite
-from gridctx.lifecycle.roster import GUEST, Roster, change_roster
-from gridctx.runtime.clock import Tasks
-from gridctx.tiers.local import Local
+from gridctx.tiers.archive import Archived
 from gridctx.tiers.scan import scan_heads
-from gridctx.tiers.shared import Tiers, archived_head
-from gridctx.values.times import MICROSECONDS
+from gridctx.turns.replica import Replica
 
 log = logging.getLogger("gridctx")
 
-BEATS_TO_LAPSE = 4
 _DUE_AT_ONCE = 256
 _TRIMS_AT_ONCE = 8
-_SCAN_PAUSE = 0.02
 
 
 class Janitor:
-    def __init__(
-        self, tiers: Tiers, local: Local, flusher: Flusher, remover: Remover, rewrite: Callable[[str], Rewrite]
-    ) -> None:
-        self._tiers, self._local, self._flusher, self._remover = tiers, local, flusher, remover
-        self._rewrite = rewrite
-        self._key_ids = tiers.settings.encryption_keys.ids if tiers.settings.encryption_keys else [NO_KEY]
-        self._name = GUEST * (not tiers.settings.janitor) + tiers.runtime.nonce() + self._key_ids[0].to_bytes(2)
-        self._roster = Roster({}, None, 0)
-        self._membership: str | None = None
-        self._loops = Tasks(tiers.loop)
+    def __init__(self, replica: Replica) -> None:
+        self._replica, self._tiers, self._trust = replica, replica.tiers, replica.tiers.trust
+        self._scan_seen = 0
 
     def start(self) -> None:
-        for chore in (self._beat, self._scan, self._attend_to_due):
-            self._loops.spawn(self._repeat(chore))
-
-    async def stop(self) -> None:
-        await self._loops.cancel()
-
-    async def sign_in(self) -> None:
-        """A replica that could not read what the others write is refused, before it writes what they cannot read."""
-        key_ids = self._key_ids
-
-        def renew(roster: Roster) -> Roster:
-            if not self._roster.replicas and roster.key_id is not None and roster.key_id not in key_ids:
-                raise InvalidError(wrong_key("this store", roster.key_id, key_ids))
-            lease = int(self._tiers.settings.janitor_interval * BEATS_TO_LAPSE * MICROSECONDS)
-            replicas = roster.replicas | {self._name: self._tiers.runtime.now() + lease}
-            # A command that was run without the keys must not shut the replicas out.
-            return roster._replace(
-                replicas=replicas, key_id=key_ids[0] if self._tiers.settings.janitor else roster.key_id
-            )
-
-        self._roster = await change_roster(self._tiers, renew)
-
-    async def sign_out(self) -> None:
-        await change_roster(
-            self._tiers, lambda roster: roster.without({self._name: roster.replicas.get(self._name, 0)})
-        )
-
-    def replicas_alive(self) -> int:
-        return len(self._roster.replicas) - len(self._roster.lapsed(self._tiers.runtime.now()))
+        for chore in (self._free_memory, self._attend_to_due, self._flush_stranded, self._finish_upgrade):
+            self._replica.chores.spawn(self._repeat(chore))
 
     async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
         is_failing = False
@@ -83,83 +42,100 @@ class Janitor:
             except Exception as error:
                 self._tiers.metrics.upkeep_failures.inc()
                 if not is_failing:
-                    cause = self._tiers.silence() if isinstance(error, TimeoutError) else error
-                    is_expected = isinstance(error, GridctxError | TimeoutError)
-                    log.warning("The janitor will try again: %s", cause, exc_info=not is_expected)
+                    is_expected = isinstance(error, GridctxError)
+                    log.warning("The janitor will try again: %s", error, exc_info=not is_expected)
                 is_failing = True
             await asyncio.sleep(self._tiers.settings.janitor_interval)
 
-    async def _beat(self) -> None:
-        self._local.expire()
-        with self._tiers.deadline():
-            await self.sign_in()
-
     def _is_on_duty(self) -> bool:
-        return self._roster.janitor(self._tiers.runtime.now()) == self._name
+        return self._trust.record.janitor(self._tiers.runtime.now()) == self._trust.name
 
-    async def _scan(self) -> None:
-        tiers, roster, now = self._tiers, self._roster, self._tiers.runtime.now()
-        before, self._membership = self._membership, tiers.grid.membership()
-        if not self._is_on_duty():
-            return
-        lapsed = roster.lapsed(now)
-        # Only once the members have been the same for a while: data is merged after they have joined.
-        flushes_all = bool(lapsed) or roster.membership != before == self._membership
-        membership = self._membership if before == self._membership else roster.membership
-        if not flushes_all and abs(now - roster.scanned_at) < tiers.settings.idle_after * MICROSECONDS / 2:
-            return
-
-        async for heads in scan_heads(tiers):
-            sound = {key: head for key, head in heads.items() if not isinstance(head, CorruptError)}
-            idle = [key for key, head in sound.items() if self._remover.is_idle(head) or head.deleting]
-            await self._each(idle, lambda key: self._remover.evict(key, only_if_idle=True))
-            if flushes_all:  # commits are at risk until it ends, so it takes no pauses
-                active = {key: head for key, head in sound.items() if key not in idle}
-                await self._each(await self._unflushed(active), self._flusher.flush)
-            elif self._roster.lapsed(tiers.runtime.now()):
-                return  # to begin again, and flush
-            else:
-                await asyncio.sleep(_SCAN_PAUSE)
-        with tiers.deadline():
-            self._roster = await change_roster(
-                tiers, lambda latest: latest.without(lapsed)._replace(membership=membership, scanned_at=now)
-            )
-
-    async def _unflushed(self, heads: dict[str, Head]) -> list[str]:
-        """Return the keys whose heads in the archive may differ from these."""
-        try:
-            rows = await self._tiers.ask_archive(self._tiers.archive.read_heads(list(heads)))
-            return [key for key, head in heads.items() if archived_head(rows.get(key)) != head.for_archive()]
-        except CorruptError:  # the flush of each will say which
-            return list(heads)
+    async def _free_memory(self) -> None:
+        self._replica.local.expire()
 
     async def _attend_to_due(self) -> None:
         async def attend(key: str) -> None:
-            if await self._remover.attend(key):
+            if await self._attend(key):
                 to_trim.append(key)
 
+        archive = self._tiers.archive
         to_trim: list[str] = []
         done: set[str] = set()
         while self._is_on_duty():
-            keys = await self._tiers.ask_archive(self._tiers.archive.due_keys(self._tiers.runtime.now(), _DUE_AT_ONCE))
+            keys = await archive.ask(archive.server.due_keys(self._tiers.runtime.now(), _DUE_AT_ONCE))
             await self._each([key for key in keys if key not in done], attend)
             while to_trim:
                 batch, to_trim[:] = to_trim[:_TRIMS_AT_ONCE], to_trim[_TRIMS_AT_ONCE:]
-                await self._each(batch, lambda key: self._rewrite(key).trim_if_due())
+                await self._each(batch, lambda key: Rewrite(self._replica, key).trim_if_due())
             if len(keys) < _DUE_AT_ONCE or done.issuperset(keys):
                 return
             done = set(keys)
+
+    async def _attend(self, key: str) -> bool:
+        """Do what a row is due for. Or return True: it needs a trim."""
+        replica, archive, now = self._replica, self._tiers.archive, self._tiers.runtime.now()
+        row = await archive.read_row(key)
+        if row is None or row.due_at is None or row.due_at > now:
+            return False
+        archived = Archived.of(row)
+        head = archived.head
+        if head.has_ended(now):
+            await remove_ended(replica, key)
+            await replica.flusher.flush(key)  # a newer commit may have saved it
+        elif (sweep := head.second_sweep) and sweep[0] <= now:
+            await clear_up(replica, key)
+            await archive.replace(key, archived, head.without_second_sweep())
+        elif head.version:
+            return True
+        elif head.generation and replica.fetch:  # only its tombstone keeps it from being fetched again
+            await archive.replace(key, archived, head)
+        elif not head.is_locked(now):
+            await clear_up(replica, key)
+            await archive.ask(archive.server.remove_head(key, row.revision))
+        return False
+
+    async def _flush_stranded(self) -> None:
+        """It waits for one quiet interval, since a grid merges its data after its members have joined."""
+        before, self._scan_seen = self._scan_seen, self._trust.record.scan
+        if before and before == self._scan_seen and self._tiers.grid.is_reachable and self._is_searcher():
+            await self._flush_heads(lambda head: head.unflushed > 0)
+            await self._trust.change(lambda record: record._replace(scan=0) if record.scan == before else record)
+
+    def _is_searcher(self) -> bool:
+        """Of the replicas that have the grid, the youngest, so that the work is not also the janitor's."""
+        alive = self._trust.record.alive(self._tiers.runtime.now())
+        able = [name for name, member in alive.items() if member.may_be_janitor and member.incarnation]
+        return able[-1:] == [self._trust.name]
+
+    async def _finish_upgrade(self) -> None:
+        """Once no replica of format 1 is alive, flush its heads. A store on one database then empties that table."""
+        tiers, trust, grid = self._tiers, self._trust, self._tiers.grid
+        if not (tiers.settings.janitor and trust.wants_grid and grid.is_reachable):
+            return
+        if grid.old_roster and grid.old_roster.alive_until < tiers.runtime.now():
+            await self._flush_heads(lambda head: not head.store)
+            await grid.write(ROSTER_KEY, lambda _: UPGRADED)
+            await trust.probe_grid(writes=False)
+        if trust.is_one_database and not grid.old_roster:
+            record = await trust.change(lambda record: record)  # which ends the epoch of that table
+            if record.incarnation is None and trust.permits(trust.newest_grid_epoch, 0):
+                await self._flush_heads(lambda head: True)
+                await trust.change(lambda record: record._replace(has_left_grid_table=True))
+
+    async def _flush_heads(self, is_wanted: Callable[[Head], bool]) -> None:
+        async for heads in scan_heads(self._tiers):
+            keys = [key for key, head in heads.items() if isinstance(head, Head) and is_wanted(head)]
+            await self._each(keys, self._replica.flusher.flush)
 
     async def _each(self, keys: Iterable[str], work: Callable[[str], Awaitable[object]]) -> None:
         """Work on contexts side by side. A damaged one is reported; any other failure ends the chore."""
 
         async def one(key: str) -> None:
             try:
-                with self._tiers.deadline():
-                    await work(key)
+                await self._replica.with_retries(key, lambda: work(key))
             except CorruptError as error:
                 self._tiers.metrics.upkeep_failures.inc()
-                log.error("The janitor left %s alone: %s", describe(key), error)
+                log.error("The janitor left a context alone: %s", error)
 
         for outcome in await asyncio.gather(*map(one, keys), return_exceptions=True):
             if outcome:

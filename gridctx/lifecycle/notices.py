@@ -35,7 +35,7 @@ async def announce(replica: Replica, key: str) -> None:
     namespace, id = split_key(key)
     outer, inner = split_reserved(namespace)
     home = nested(outer, NAMESPACE)
-    if NAMESPACE in inner or await replica.tiers.read_rows.one(make_key(home, SUBSCRIBERS)) is None:
+    if NAMESPACE in inner or await replica.tiers.archive.read_row(make_key(home, SUBSCRIBERS)) is None:
         return
     try:
         view = await Reads(replica, make_key(home, SUBSCRIBERS), None).view(None)
@@ -51,7 +51,7 @@ async def _post(replica: Replica, inbox: str, notice: object) -> None:
     while True:
         try:
             turn = await Turn.begin(replica, inbox, None, options, reads=False, minted=False)
-            await turn.finish(Draft([Op(APPEND, MESSAGES, [notice])] * (turn.head.messages < MOST_NOTICES)))
+            await turn.finish(Draft([Op(APPEND, MESSAGES, [notice])] if turn.head.messages < MOST_NOTICES else []))
             return
         except NotFoundError:  # its subscriber has just emptied it
             continue

@@ -1,13 +1,13 @@
 """Rewriting a context's whole history: to trim it, to redact it, or to encrypt it with another key.
 
-Like sealing, it starts from the archive's head, writes blocks under new names, and replaces the row on condition of its
-revision. A flush then brings the grid up to date, and the old blocks go last.
+It starts from the archive's head, writes blocks under new names, and replaces the row on condition of its revision.
+A flush then brings the grid up to date, and the old blocks go last.
 
 Trimming and encrypting keep every tip, so turns go on meanwhile, and the grid merely takes a newer *edition* of the
 list of blocks. A redaction changes the chain. To the grid that looks like a fault, after which the archive's chain
-stands. So it first *freezes* the grid's head, which makes writers wait. Otherwise:
+stands. So it first *freezes* the head, which makes writers wait. Otherwise:
 
-    A flushes v7;  B commits v8 and is acknowledged;  A replaces v1 to v7;  v8 is rescued, and may be set aside.
+    A flushes v7;  B commits v8 at grid durability;  A replaces v1 to v7;  v8 is rescued, and may be set aside.
 
 A freeze runs out by itself. If A stalls for that long, the rescue is what happens.
 """
@@ -15,17 +15,15 @@ A freeze runs out by itself. If A stalls for that long, the rescue is what happe
 from collections.abc import Callable
 from contextlib import suppress
 
+from gridctx.chain.block import slot_names
 from gridctx.chain.chronicle import Chronicle
 from gridctx.chain.head import Head
 from gridctx.chain.redaction import redact
 from gridctx.chain.retention import Keep, trim_due
 from gridctx.errors import CorruptError, GridctxError, UnavailableError
-from gridctx.flush.flusher import Flusher
-from gridctx.tiers.blocks import Blocks, MissingBlockError
-from gridctx.tiers.local import Local
-from gridctx.tiers.reader import Reader
-from gridctx.tiers.shared import Tiers, archived_head
-from gridctx.tiers.writer import Writer
+from gridctx.lifecycle.remover import second_sweep_time
+from gridctx.tiers.blocks import MissingBlockError, pieces_of
+from gridctx.turns.replica import Replica
 from gridctx.values.times import MICROSECONDS
 
 Change = Callable[[Head, Chronicle], tuple[Head, Chronicle] | None]
@@ -36,9 +34,9 @@ _TRIES_UNFROZEN = 2  # then the flushes of a busy context would go on overtaking
 class Rewrite:
     """One rewrite of one context. Each method may be repeated after an error, under the caller's deadline."""
 
-    def __init__(self, tiers: Tiers, local: Local, writer: Writer, flusher: Flusher, key: str) -> None:
-        self._tiers, self._local, self._writer, self._flusher, self._key = tiers, local, writer, flusher, key
-        self._blocks = Blocks(tiers, caches=False)
+    def __init__(self, replica: Replica, key: str) -> None:
+        self._replica, self._tiers, self._key = replica, replica.tiers, key
+        self._flusher, self._blocks, self._archive = replica.flusher, replica.blocks, replica.tiers.archive
         self._freezes: list[int] = []  # the end of each that may stand, which also tells it from another's
         self._retired: set[str] = set()
         self._count = 0  # the most that any attempt has found, since one with an unknown outcome leaves none
@@ -46,7 +44,7 @@ class Rewrite:
     async def redact(self, text: str, may_see: Callable[[Head], bool]) -> int | None:
         """Return how many commits held the text, or None if there is no such context."""
         is_found = False
-        stored = set(await self._tiers.list_pieces.one(self._key))
+        stored = set(await self._archive.list_pieces(self._key))
 
         def change(head: Head, chronicle: Chronicle) -> tuple[Head, Chronicle] | None:
             nonlocal is_found
@@ -61,7 +59,7 @@ class Rewrite:
             return head._replace(past=past, size=max(head.size + grown, 0)), masked
 
         await self._run(change, freezes=True)
-        self._local.drop(self._key)
+        self._replica.local.drop(self._key)
         return self._count if is_found else None
 
     async def trim(self, *, is_scheduled: bool) -> int:
@@ -71,7 +69,7 @@ class Rewrite:
         def change(head: Head, chronicle: Chronicle) -> tuple[Head, Chronicle] | None:
             keep, now = tiers.settings.keep_history or Keep.of(head), tiers.runtime.now()
             times = [commit.time for commit in chronicle.commits]
-            count = keep.surplus(times, now, tiers.trim_grace * is_scheduled)
+            count = keep.surplus(times, now, tiers.trim_grace if is_scheduled else 0)
             if not (count or is_scheduled or keep != Keep.of(head)):
                 return None
             self._count = max(self._count, count)
@@ -83,37 +81,36 @@ class Rewrite:
 
     async def trim_if_due(self) -> None:
         """A damaged context is put off, or it would stand before every other in the archive's list of what is due."""
-        tiers = self._tiers
         try:
             await self.trim(is_scheduled=True)
         except CorruptError as error:
-            head = archived_head(row := await tiers.read_rows.one(self._key))
-            if not self._retired and trim_due(head, tiers.trim_grace) is not None:
-                past = head.past._replace(edition=head.past.edition + 1, trimmed_at=tiers.runtime.now())
-                await tiers.write_head(self._key, head._replace(past=past), row)
+            archived = await self._archive.read(self._key)
+            head = archived.head
+            if not self._retired and trim_due(head, self._tiers.trim_grace) is not None:
+                past = head.past._replace(edition=head.past.edition + 1, trimmed_at=self._tiers.runtime.now())
+                await self._archive.replace(self._key, archived, head._replace(past=past))
             raise CorruptError(str(error)) from None
 
     async def rekey(self) -> bool:
         """Write all that the tiers have of the context again, a tombstone too. Say whether it exists."""
-        exists = await self._run(lambda head, chronicle: (head, chronicle), freezes=False)
-        while not exists:
-            seen, archived, row = await self._flusher.flush(self._key)
-            if archived.version:
-                return await self.rekey()
-            if row is None or await self._tiers.write_head(self._key, archived, row):
-                if seen:
-                    await self._writer.change(self._key, lambda head: head._replace(), seen)
-                break
-        return exists
+        while not await self._run(lambda head, chronicle: (head, chronicle), freezes=False):
+            archived = await self._archive.read(self._key)
+            if archived.head.version:
+                continue
+            if not archived.revision or await self._archive.replace(self._key, archived, archived.head):
+                return False
+        return True
 
     async def _run(self, change: Change, *, freezes: bool) -> bool:
         try:
             is_replaced = await self._replace(change, freezes)  # if not, an earlier call may have left old blocks
-            flushed = await self._flusher.flush(self._key)
+            await self._flusher.publish(self._key)
             await self._thaw(self._freezes)
-            # A sweep would take large commits for ones that are still on their way.
-            await self._blocks.remove(self._key, sorted(self._retired - flushed.archived.piece_names()))
-            await self._blocks.sweep(self._key, flushed.row)
+            archived = (await self._flusher.flush(self._key)).archived
+            head = archived.head
+            cached = slot_names(head.version) + (head.second_sweep[1] if head.second_sweep else [])
+            # The retired blocks are named, since a sweep takes large commits for ones that are still on their way.
+            await self._blocks.sweep(self._key, archived, dead=self._retired, cached=cached)
             return is_replaced
         except BaseException:
             self._tiers.background.spawn(self._thaw_quietly(self._freezes.copy()))
@@ -125,27 +122,30 @@ class Rewrite:
             if freezes := freezes or tries >= _TRIES_UNFROZEN:
                 await self._freeze()
             tries += 1
-            seen, archived, row = await self._flusher.flush(key)
-            if freezes and not (seen and seen.head.frozen_until == self._freezes[-1] and archived.extends(seen.head)):
-                continue
-            if row is None or not archived.version:
+            stored, archived = await self._flusher.flush(key)
+            old = archived.head
+            if not old.version or old.deleting:
                 return False
+            if freezes and old.frozen_until != self._freezes[-1]:
+                continue
             try:
-                chronicle = await Reader(self._blocks, key, archived, is_cold=seen is None).chronicle()
-            except MissingBlockError:
-                if await tiers.read_rows.one(key) == row:
+                chronicle = await self._replica.passing_reader(key, old, is_cold=stored is None).chronicle()
+            except MissingBlockError as error:
+                if error.piece in (await self._archive.read(key)).head.piece_names():
                     raise
                 continue
-            if (changed := change(archived, chronicle)) is None:
+            if (changed := change(old, chronicle)) is None:
                 return False
             head, chronicle = changed
-            head = head._replace(past=head.past._replace(edition=head.past.edition + 1))
-            head, blocks = chronicle.laid_out(head, row.revision + 1, tiers.settings.seal_bytes)
-            await (self._blocks.write_sealed if seen else self._blocks.write)(key, blocks)
-            self._retired |= archived.piece_names()
-            if await tiers.write_head(key, head, row):
+            head = head._replace(past=head.past._replace(edition=head.past.edition + 1), frozen_until=0)
+            head, blocks = chronicle.laid_out(head, archived.revision + 1, tiers.settings.seal_bytes)
+            if head.past.redactions > old.past.redactions:
+                head = head.with_second_sweep(second_sweep_time(self._replica), old)
+            await self._blocks.write(key, blocks)
+            self._retired |= old.piece_names()
+            if await self._archive.replace(key, archived, head):
                 return True
-            await self._blocks.sweep(key, await tiers.read_rows.one(key), blocks)
+            await self._blocks.sweep(key, await self._archive.read(key), dead=pieces_of(blocks))
 
     async def _freeze(self) -> None:
         now = self._tiers.runtime.now()
@@ -155,18 +155,20 @@ class Rewrite:
         def freeze(head: Head) -> Head:
             if head.is_frozen(now) and head.frozen_until not in self._freezes:
                 raise UnavailableError("another call is rewriting its history")
-            return head._replace(frozen_until=until)
+            return head._replace(frozen_until=until) if head.version else head
 
-        await self._writer.change(self._key, freeze)
+        await self._replica.writes.change(self._key, freeze)
 
     async def _thaw(self, ours: list[int]) -> None:
         """It writes in any case, so that a freeze which is still on its way is refused."""
 
         def thaw(head: Head) -> Head:
+            if not head.version:
+                return head
             return head._replace(frozen_until=0 if head.frozen_until in ours else head.frozen_until)
 
         if ours:
-            await self._writer.change(self._key, thaw)
+            await self._replica.writes.change(self._key, thaw)
 
     async def _thaw_quietly(self, ours: list[int]) -> None:
         with suppress(GridctxError, TimeoutError), self._tiers.deadline():

@@ -3,8 +3,6 @@
 import asyncio
 import contextvars
 
-_STEPS = 1000
-
 
 class Deadline:
     """As `asyncio.timeout`, for a plain `with`: it cancels the task, and turns that into `TimeoutError`."""
@@ -31,10 +29,10 @@ class Deadline:
 
 
 class Deadlines:
-    """Those that fall in the same thousandth of `timeout` pass together, at its start."""
+    """`timeout` is cut into `steps`. The deadlines that fall in one step pass together, at its start."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, timeout: float) -> None:
-        self._loop, self._timeout, self._step = loop, timeout, timeout / _STEPS
+    def __init__(self, loop: asyncio.AbstractEventLoop, timeout: float, steps: int) -> None:
+        self._loop, self._timeout, self._step = loop, timeout, timeout / steps
         self._groups: dict[int, dict[Deadline, None]] = {}
 
     def start(self, extra: float = 0) -> Deadline:

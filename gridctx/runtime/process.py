@@ -18,7 +18,14 @@ from contextlib import suppress
 from typing import Protocol
 from weakref import WeakSet
 
-from gridctx.turns.replica import Replica
+from gridctx.settings import Settings
+
+
+class Replica(Protocol):
+    @property
+    def settings(self) -> Settings: ...
+
+    async def wind_down(self) -> None: ...
 
 
 class _Connection(Protocol):

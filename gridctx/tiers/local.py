@@ -8,9 +8,9 @@ from cachetools import TTLCache
 
 from gridctx.chain.head import Head
 from gridctx.chain.state import State
-from gridctx.runtime.queues import Lines
+from gridctx.runtime.queues import KeyQueues
 from gridctx.settings import Settings
-from gridctx.tiers.loader import Seen
+from gridctx.tiers.heads import StoredHead
 from gridctx.tiers.reader import Reader
 
 # What Python's objects take beyond the encoded size and a quarter, as measured on chats and coding sessions.
@@ -33,10 +33,10 @@ class Local:
         # Every entry weighs at least its share of the budget, so one limit keeps the count and the bytes.
         self._least = max(self._budget // max(settings.local_entries, 1), 1)
         self._cache = TTLCache[str, _Entry](self._budget, settings.local_ttl, time, attrgetter("weight"))
-        self.guesses = TTLCache[str, Seen](_GUESSES, settings.local_ttl, time)
+        self.guesses = TTLCache[str, StoredHead](_GUESSES, settings.local_ttl, time)
         """Heads as last seen by callers that follow a tip. A compare-and-set shows whether one still holds."""
         self._time, self._fresh_for = time, settings.local_ttl / 32
-        self._lines = Lines(lambda: None)
+        self._queues = KeyQueues(lambda: None)
 
     def get(self, key: str) -> State | None:
         entry = self._entry(key)
@@ -69,8 +69,8 @@ class Local:
         kept = self.get(key)
         if (kept and kept.version >= reader.head.sealed) or not self._budget:
             return await self._catch_up(key, reader, fallback)
-        with self._lines.join(key) as line:  # blocks are needed: let one task fetch and decode them
-            async with line.lock:
+        with self._queues.join(key) as queue:  # blocks are needed: let one task fetch and decode them
+            async with queue.lock:
                 return await self._catch_up(key, reader, fallback)
 
     async def _catch_up(self, key: str, reader: Reader, fallback: State | None) -> State:

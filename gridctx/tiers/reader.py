@@ -1,20 +1,32 @@
 """Reading along the chain of one head, fetching no more blocks than the question needs."""
 
+from typing import NamedTuple
+
 from gridctx.chain import record
 from gridctx.chain.block import BlockRef, read_entries, trimmed_entries
 from gridctx.chain.chronicle import Chronicle
-from gridctx.chain.commit import ID_SIZE, ROOT, TIP_SIZE, Entry
-from gridctx.chain.head import Head, Span
+from gridctx.chain.commit import ID_SIZE, ROOT, TIP_SIZE, Entry, next_tip
+from gridctx.chain.head import Head, Span, Unsealed
 from gridctx.chain.state import State
 from gridctx.chain.tail import newest_messages
 from gridctx.errors import CorruptError
-from gridctx.tiers.blocks import Blocks
+from gridctx.tiers.blocks import Blocks, MissingBlockError
 
 LOCAL, GRID, ARCHIVE = range(3)
 
 
+class _Part(NamedTuple):
+    """A block or one unsealed commit, with the version and the tip before it and at its end."""
+
+    data: Unsealed
+    version: int
+    tip: bytes
+    last_version: int
+    last_tip: bytes
+
+
 class Reader:
-    """`depth` is the deepest tier that content has come from. A head that `is_cold` has just been loaded."""
+    """`depth` is the deepest tier that content has come from. A head that `is_cold` was not in the grid."""
 
     def __init__(self, blocks: Blocks, key: str, head: Head, *, is_cold: bool = False) -> None:
         self.head = head
@@ -23,6 +35,7 @@ class Reader:
         self._blocks = blocks
         self._key = key
         self._bodies: dict[BlockRef, bytes] = {}
+        self._shed: dict[bytes, bytes] = {}  # the bodies of commits that the head has shed, by their tips
 
     async def entries(self, after: int, until: int | None = None) -> list[Entry]:
         """Return the commits after one version, up to and including another. Trimmed ones have only their ids."""
@@ -32,15 +45,18 @@ class Reader:
             return trimmed + (await self.entries(oldest, until) if until > oldest else [])
         parts = self._parts(after, until)
         await self._fetch({data: record.Kind.BLOCK for data, *_ in parts if isinstance(data, BlockRef)})
+        await self._fetch_shed([part for part in parts if isinstance(part.data, int)])
         entries: list[Entry] = []
         for data, version, tip, last_version, last_tip in parts:
             if isinstance(data, bytes):
                 entries.append(Entry(version + 1, last_tip, record.unwrap(record.Kind.COMMIT, data)))
-                continue
-            found = read_entries(self._bodies[data], version, tip)
-            if (found[-1].version, found[-1].tip) != (last_version, last_tip):
-                raise CorruptError(f"the block {data.name} is not part of the chain that names it")
-            entries += found[max(after - version, 0) : until - version]
+            elif isinstance(data, int):
+                entries.append(Entry(version + 1, last_tip, self._shed[last_tip]))
+            else:
+                found = read_entries(self._bodies[data], version, tip)
+                if (found[-1].version, found[-1].tip) != (last_version, last_tip):
+                    raise CorruptError(f"the block {data.name} is not part of the chain that names it")
+                entries += found[max(after - version, 0) : until - version]
         if entries:
             self.depth = max(self.depth, GRID)
         return entries
@@ -68,7 +84,7 @@ class Reader:
     def at(self, head: Head) -> "Reader":
         """Return a reader of a later head of the same chain, which shares the blocks that were read."""
         reader = Reader(self._blocks, self._key, head)
-        reader._bodies = self._bodies
+        reader._bodies, reader._shed = self._bodies, self._shed
         return reader
 
     async def entry(self, version: int) -> Entry:
@@ -127,20 +143,19 @@ class Reader:
         await self._fetch({snapshot.ref: record.Kind.SNAPSHOT} | dict.fromkeys(after, record.Kind.BLOCK))
         return State.from_snapshot(self._bodies.pop(snapshot.ref), self.head.generation, snapshot)
 
-    def _parts(self, after: int, until: int) -> list[tuple[bytes | BlockRef, int, bytes, int, bytes]]:
-        """List the blocks and records in a range, each with the version and tip before it and after it."""
+    def _parts(self, after: int, until: int) -> list[_Part]:
         head = self.head
-        parts: list[tuple[bytes | BlockRef, int, bytes, int, bytes]] = []
+        parts = []
         version, tip = 0, ROOT
         for span in head.spans:
             if after < span.version and version < until:
-                parts.append((span.ref, version, tip, span.version, span.tip))
+                parts.append(_Part(span.ref, version, tip, span.version, span.tip))
             version, tip = span.version, span.tip
         sealed, tips = version, tip + head.tips
         for index in range(max(after - sealed, 0), min(until - sealed, len(head.commits))):
             at = (index + 1) * TIP_SIZE
             before, tip = tips[at - TIP_SIZE : at], tips[at : at + TIP_SIZE]
-            parts.append((head.commits[index], sealed + index, before, sealed + index + 1, tip))
+            parts.append(_Part(head.commits[index], sealed + index, before, sealed + index + 1, tip))
         return parts
 
     async def _fetch(self, wanted: dict[BlockRef, record.Kind]) -> None:
@@ -148,3 +163,23 @@ class Reader:
             bodies, from_archive = await self._blocks.read(self._key, lacking, is_cold=self._is_cold)
             self._bodies.update(bodies)
             self.depth = max(self.depth, ARCHIVE if from_archive else GRID)
+
+    async def _fetch_shed(self, parts: list[_Part]) -> None:
+        """Take commits from the grid's cache, or else from the archive's row. A tip shows each to be the right one."""
+        if not (parts := [part for part in parts if part.last_tip not in self._shed]):
+            return
+        cached = await self._blocks.cached_commits(self._key, [part.last_version for part in parts])
+        for part in parts:
+            if (body := cached.get(part.last_version)) and next_tip(part.tip, body) == part.last_tip:
+                self._shed[part.last_tip] = body
+        if not (parts := [part for part in parts if part.last_tip not in self._shed]):
+            return
+        self.depth = ARCHIVE
+        archived = await self._blocks.archived_head(self._key)
+        if archived.generation == self.head.generation and archived.version >= parts[-1].last_version:
+            reader = Reader(self._blocks, self._key, archived)
+            for entry in await reader.entries(parts[0].version, parts[-1].last_version):
+                self._shed[entry.tip] = entry.body
+        for part in parts:
+            if part.last_tip not in self._shed:
+                raise MissingBlockError(f"of version {part.last_version}")

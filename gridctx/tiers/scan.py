@@ -1,12 +1,13 @@
-"""Going through every head in the grid."""
+"""Going through every head in the grid. Only commits of grid durability and heads of format 1 ever call for that."""
 
 from collections.abc import AsyncIterator, Callable
 
+from gridctx.chain import record
 from gridctx.chain.head import Head
+from gridctx.chain.head_format import decode_head
 from gridctx.chain.keys import is_context_key
-from gridctx.chain.placeholders import is_placeholder
 from gridctx.errors import CorruptError, UnavailableError
-from gridctx.tiers.shared import Tiers
+from gridctx.tiers.tiers import Tiers
 
 _AT_ONCE = 128
 
@@ -15,8 +16,8 @@ async def scan_heads(
     tiers: Tiers, wanted: Callable[[str], bool] = is_context_key
 ) -> AsyncIterator[dict[str, Head | CorruptError]]:
     """Yield the heads of the wanted keys, a few at a time. Each step has the store's deadline."""
-
-    pages = tiers.grid.scan()
+    grid = tiers.grid.server
+    pages = grid.scan()
     keys: list[str] = []
     while True:
         try:
@@ -27,18 +28,27 @@ async def scan_heads(
                     keys = [key for key in page if wanted(key)]
                 batch = keys[-_AT_ONCE:]
                 del keys[-_AT_ONCE:]
-                values = await tiers.grid.get_many(batch)
+                values = await grid.get_many(batch)
         except TimeoutError:
-            raise UnavailableError(f"the grid at {tiers.grid.address} did not answer") from None
+            raise UnavailableError(f"the grid at {grid.address} did not answer") from None
         heads = zip(batch, map(_decode, values), strict=True)
         if found := {key: head for key, head in heads if head is not None}:
             yield found
+
+
+async def old_heads(tiers: Tiers, wanted: Callable[[str], bool]) -> dict[str, Head | CorruptError]:
+    """Return the heads of format 1, while there are any. Only they can be of contexts that the archive lacks."""
+    found: dict[str, Head | CorruptError] = {}
+    if tiers.grid.old_roster:
+        async for heads in scan_heads(tiers, wanted):
+            found |= {key: head for key, head in heads.items() if isinstance(head, CorruptError) or not head.store}
+    return found
 
 
 def _decode(value: bytes | CorruptError | None) -> Head | CorruptError | None:
     if not isinstance(value, bytes):
         return value
     try:
-        return None if is_placeholder(value) else Head.decode(value)
+        return None if record.is_kind(value, record.Kind.PLACEHOLDER) else decode_head(value)
     except CorruptError as error:
         return error

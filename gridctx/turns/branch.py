@@ -7,27 +7,28 @@ Between steps, `state` is on the chain of `head`, and the workspace counts its c
     _broken      a save has landed, but what was edited meanwhile conflicts with it or cannot be stored. The workspace
                  is still on its old base, so every later step raises this error
 
-`_seen` is only a guess at the grid's bytes. If it is stale or absent, a write reads the head first.
+`_stored` is only a guess at the grid's bytes. If it is stale, a commit reads the head again.
 """
 
+import asyncio
 import math
 from typing import Any
 
 from gridctx.chain.callers import Trace
-from gridctx.chain.commit import Commit, Entry, keyed_id
+from gridctx.chain.commit import ID_SIZE, Commit, Entry, keyed_id
 from gridctx.chain.head import FOREVER, Head
 from gridctx.chain.keys import absent, gone
 from gridctx.chain.state import State
 from gridctx.chain.tips import show_tip
-from gridctx.errors import GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
+from gridctx.errors import ConflictError, GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
 from gridctx.settings import TurnOptions
 from gridctx.turns.call_chain import Calls
+from gridctx.turns.commit_loop import CommitLoop, Landed
 from gridctx.turns.draft import Draft
 from gridctx.turns.lock import Lock
 from gridctx.turns.opening import Opened
 from gridctx.turns.replica import Replica
-from gridctx.turns.terms import Terms, Tries
-from gridctx.turns.write import Landed, Write
+from gridctx.turns.rules import CommitRules, StaleError, Tries
 from gridctx.values.copy import Copier
 from gridctx.values.merge import merge
 from gridctx.values.ops import Document
@@ -37,7 +38,7 @@ from gridctx.values.workspace import Capture, Workspace
 _OWN_SAVES = 1 << 16
 """After it has diverged, a turn numbers its saves from a random place above this, apart from other attempts'."""
 
-Prepared = tuple[Write, Capture | None]
+Prepared = tuple[CommitLoop, Capture | None]
 
 
 class View:
@@ -46,8 +47,6 @@ class View:
     def __init__(self, key: str, head: Head, state: State) -> None:
         self.key, self.head, self.state = key, head, state
         self.workspace = Workspace(state.document, state.plan)
-        self.is_secret = False
-        """Its id has just been minted and has not been shown to anyone, so no tier can know it."""
 
 
 class Branch(View):
@@ -63,7 +62,7 @@ class Branch(View):
         opened: Opened,
         trace: Trace | None,
     ) -> None:
-        super().__init__(key, opened.head, opened.state)
+        super().__init__(key, opened.stored.head, opened.state)
         self.owner = owner
         self.finished_before = opened.finished
         self.result = opened.result
@@ -72,7 +71,7 @@ class Branch(View):
         self.last_tries = Tries()
         self._calls = Calls(key, options.caller, trace)
         self._replica, self._options, self._lock = replica, options, lock
-        self._seen, self.turn_key = opened.seen, opened.turn_key
+        self._stored, self.turn_key = opened.stored, opened.turn_key
         self._saves = 0
         self._has_committed = False
         self._dropped: list[Any] = []  # the messages of the last save that an earlier attempt's has stood in for
@@ -89,10 +88,12 @@ class Branch(View):
     async def _save(self, options: TurnOptions | None = None, *, diverges: bool = False) -> None:
         await self._settle()
         usual, self._options = self._options, options or self._options
+        committed_at = self._committed_at
         try:
             await self._commit(self._saves + 1, None, {}, reruns=False)
         except GridctxError:
-            self._saves += self._unsettled is not None  # if not, its changes will go under this same number
+            if self._unsettled or self._committed_at is not committed_at:
+                self._saves += 1  # if not, its changes will go under this same number
             raise
         finally:
             self._options = usual
@@ -115,7 +116,41 @@ class Branch(View):
         """`save` counts from 1; 0 is the last one, which finishes the turn."""
         await self._settle()
         prepared = self._prepare(save, draft, meta, reruns)
-        return await self._land(*prepared) if prepared else None
+        commit = await self._land(*prepared) if prepared else None
+        if self._options.durability == "archive" and not self._is_all_archived(has_committed=bool(prepared)):
+            await self._wait_for_archive(has_committed=bool(prepared), reruns=reruns)
+        if not prepared:
+            self._replica.flusher.note_use(self.key, self._stored)
+        return commit
+
+    def _is_all_archived(self, *, has_committed: bool) -> bool:
+        """Say whether the archive is known to have what this turn has read, and its saves of grid durability."""
+        flusher, head = self._replica.flusher, self.head
+        if any(kept.id.startswith(self.turn_key.hash) for kept in flusher.backlog.kept(self.key)):
+            return False
+        return has_committed or flusher.is_known_archived(self.key, head, head.version)
+
+    async def _wait_for_archive(self, *, has_committed: bool, reruns: bool) -> None:
+        """A turn that changes nothing has still acted on what it read, and that may not have been flushed yet."""
+        replica, key, head = self._replica, self.key, self.head
+
+        async def attempt() -> None:
+            archived = (await replica.flusher.flush(key)).archived.head
+            if has_committed or not head.commits or archived.generation > head.generation:
+                return
+            reader = replica.passing_reader(key, archived, is_cold=False)
+            if await reader.tip_at(head.version) == head.tip:
+                return
+            if reruns or not await reader.version_of(head.ids[-ID_SIZE:], head.sealed):  # as after a rescue
+                cause = "the grid has lost a commit that this turn has read"
+                raise Draft([]).conflict(key, cause, [], StaleError if reruns else ConflictError)
+
+        try:
+            await replica.with_retries(key, attempt)
+        except UnavailableError as error:
+            if self._has_committed:
+                raise self.turn_key.unknown(error) from error
+            raise
 
     def _prepare(self, save: int, draft: Draft | None, meta: dict[str, Any], reruns: bool) -> Prepared | None:
         """Return None if there is nothing to store."""
@@ -124,7 +159,7 @@ class Branch(View):
         if draft is None:
             # A context that is over the limit already may still shrink.
             ops, capture = self.workspace.changes(max(self._replica.settings.max_context_bytes, head.size))
-            draft = tuple.__new__(Draft, (ops, self.state, capture.document, capture.replaced))
+            draft = Draft(ops, self.state, capture.document, capture.replaced)
         tries = Tries() if save else self.last_tries
         is_first = not self._has_committed
         must_create = is_first and options.create == "only"
@@ -154,7 +189,7 @@ class Branch(View):
         ):
             return None
         is_strict = reruns or options.expect or (options.on_conflict == "fail" and draft.base)
-        terms = Terms(
+        rules = CommitRules(
             head.generation,
             self.owner,
             self.turn_key,
@@ -165,37 +200,37 @@ class Branch(View):
             awaits_archive=options.durability == "archive",
             lock=lock,
             service=options.service,
-            releases_lock=not save and options.durability == "grid",
+            releases_lock=not save,
         )
-        return Write(self._replica, self.key, keyed_id(self.turn_key.hash, save), draft, meta, terms, tries), capture
+        id = keyed_id(self.turn_key.hash, save)
+        return CommitLoop(self._replica, self.key, id, draft, meta, rules, tries), capture
 
-    async def _land(self, write: Write, capture: Capture | None) -> Commit:
+    async def _land(self, write: CommitLoop, capture: Capture | None) -> Commit:
         self._unsettled = None
         try:
-            landed, self._seen = await write.land(
-                self._seen, is_secret=lambda: self.is_secret, spent=self._spent(capture)
-            )
+            landed, self._stored = await write.run(self._stored, spent=self._spent(capture))
+        except asyncio.CancelledError:
+            self._unsettled = write, capture
+            raise
         except (OutcomeUnknownError, UnavailableError) as error:
             # Under a caller's key, an earlier attempt may have stored this save even if we have not.
             if isinstance(error, OutcomeUnknownError) or self.turn_key.given:
                 self._unsettled = write, capture
             raise
-        finally:
-            self.is_secret = False
         return self._adopt(write, capture, landed)
 
     def _spent(self, capture: Capture | None) -> float:
         """A turn with no workspace is one call, whose opening and commit share a deadline."""
         return 0 if capture else max(self._time_spent - self._time_waited, 0)
 
-    def _adopt(self, write: Write, capture: Capture | None, landed: Landed) -> Commit:
+    def _adopt(self, write: CommitLoop, capture: Capture | None, landed: Landed) -> Commit:
         """Go on from a commit that has landed."""
         self._has_committed, self._committed_at = True, landed
         self._calls.newest_commit = landed.commit.id
         if capture is None or landed.state is None:
             self.head = landed.head
-            if self._options.expect and self._seen:
-                self._replica.local.guesses[self.key] = self._seen
+            if self._options.expect:
+                self._replica.local.guesses[self.key] = self._stored
         elif landed.as_drafted:
             self.head, self.state = landed.head, landed.state
             self.workspace.mark_saved(capture, landed.state.document)
@@ -219,29 +254,29 @@ class Branch(View):
 
     async def _refresh(self) -> None:
         await self._settle()
-        self.is_secret = False
-        await self._replica.patiently(self.key, self._pull)
+        await self._replica.with_retries(self.key, self._pull)
         await self._settle()
 
     async def _pull(self) -> None:
         replica, key = self._replica, self.key
-        while (seen := await replica.head(key)).head.generation < self.head.generation:
+        needs_lease = self._options.durability == "archive"
+        while (stored := await replica.head(key, needs_lease=needs_lease)).head.generation < self.head.generation:
             await replica.bring_grid_to(key, self.head.generation)
-        head = seen.head
-        if head.generation > self.head.generation or head.is_doomed(replica.runtime.now()):
+        head = stored.head
+        if head.generation > self.head.generation or head.has_ended(replica.runtime.now()):
             raise gone(key)
         if replica.tiers.turns_away(head, self.owner):
             raise absent(key)
-        state = await replica.state(key, seen, self.state)
+        state = await replica.state(key, stored, self.state)
         if state.tip != self.state.tip:
             ops, capture = self.workspace.changes(math.inf)
             merged = state.document
             if ops:
                 draft = Draft(ops, self.state, capture.document, capture.replaced)
                 overwrite = self._options.on_conflict == "overwrite"
-                merged = await draft.merged_onto(key, state, replica.reader(key, seen), overwrite=overwrite)
+                merged = await draft.merged_onto(key, state, replica.reader(key, stored), overwrite=overwrite)
             self._move(capture, head, state, merged)
-        self._seen = seen
+        self._stored = stored
 
     def _move(self, then: Capture, head: Head, state: State, merged: Document, *, wins: bool = False) -> None:
         """Make `state` the base, and the parts `merged`, plus whatever was edited since they were captured."""

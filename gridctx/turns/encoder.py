@@ -8,7 +8,7 @@ from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
 from gridctx.errors import TooLargeError
 from gridctx.turns.replica import Replica
-from gridctx.turns.terms import Terms
+from gridctx.turns.rules import CommitRules
 from gridctx.values.ops import Document, Op, growth
 
 
@@ -28,14 +28,14 @@ class _Encoded(NamedTuple):
 
 
 class Encoder:
-    def __init__(self, replica: Replica, key: str, id: bytes, meta: dict[str, Any], terms: Terms) -> None:
-        self._replica, self._key, self._id, self._meta, self._terms = replica, key, id, meta, terms
+    def __init__(self, replica: Replica, key: str, id: bytes, meta: dict[str, Any], rules: CommitRules) -> None:
+        self._replica, self._key, self._id, self._meta, self._rules = replica, key, id, meta, rules
         self._time = replica.runtime.now()
         self._last: _Encoded | None = None
 
     def add(self, head: Head, ops: list[Op], document: Document) -> tuple[Commit, bytes, int, Head]:
         """Return the commit, its body, its stored size, and the head with it, if that has room."""
-        replica, terms, last = self._replica, self._terms, self._last
+        replica, rules, last = self._replica, self._rules, self._last
         settings = replica.settings
         is_repeat = last is not None and last.commit.ops is ops
         grown = last.commit.growth if last and is_repeat else growth(document, ops)
@@ -44,21 +44,23 @@ class Encoder:
                 f"{describe(self._key)} would take {head.size + grown} bytes; "
                 f"the limit (max_context_bytes) is {settings.max_context_bytes}"
             )
-        flags = KEYED * terms.turn_key.remembered | AWAITS_ARCHIVE * terms.awaits_archive
-        commit = tuple.__new__(Commit, (self._id, self._time, terms.service, flags, grown, ops, self._meta))
-        body = last.body if last and is_repeat else commit.encode()
-        replica.flusher.check_room(self._key, head, len(body))
+        flags = KEYED if rules.turn_key.remembered else 0
+        if rules.awaits_archive or not head.is_confirmed:  # only the archive can say that such a head is the right one
+            flags |= AWAITS_ARCHIVE
+        commit = Commit(self._id, self._time, rules.service, flags, grown, ops, self._meta)
+        body = last.body if last and is_repeat and last.commit.flags == flags else commit.encode()
+        replica.flusher.backlog.check_room(self._key, head, len(body))
         # A merge often gives the same operations again, and a large commit's block is stored already.
         redactions = head.past.redactions
         is_placed = last and last.body == body and last.redactions == redactions
-        data = last.data if last and is_placed else place(body, terms.generation, redactions, self._time)
-        self._last = tuple.__new__(_Encoded, (commit, body, data, redactions))
+        data = last.data if last and is_placed else place(body, rules.generation, redactions, self._time)
+        self._last = _Encoded(commit, body, data, redactions)
         if isinstance(data, Block):
             raise StoreFirstError(data)
         if settings.keep_history:
             head = settings.keep_history.stamped_on(head)
         stored_size = len(data) if isinstance(data, bytes) else data.size
-        return commit, body, stored_size, head.append(commit, body, data, terms.owner)
+        return commit, body, stored_size, head.append(commit, body, data, rules.owner)
 
     def note_stored(self, block: Block) -> None:
         """Answer `StoreFirstError`: the archive has the block, so a head may name it."""

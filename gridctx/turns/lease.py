@@ -1,7 +1,7 @@
 """A lease: the lock, held by no turn and no process, so that any replica can use, renew and release it.
 
 Its holder is like a caller that is always waiting for a callee. All there is to know of it is a segment, which turns
-join as they would a caller's, and the hold in the head.
+join as they would a caller's, and the hold in the head. Unlike a turn's lock, that is kept in the archive too.
 """
 
 from collections.abc import Callable
@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from gridctx.chain.callers import Caller, Segment
-from gridctx.chain.head import Head, Hold
+from gridctx.chain.head import LEASE_MARK, Head, Hold
 from gridctx.chain.keys import absent, check_name, describe, split_key
 from gridctx.chain.tips import Place
 from gridctx.errors import ConflictError, InvalidError, LockedError, TooLargeError
 from gridctx.settings import LONGEST_LEASE, read_seconds
-from gridctx.turns.lock import LEASE_MARK, is_unbroken
+from gridctx.turns.lock import is_unbroken
 from gridctx.turns.replica import Replica
 from gridctx.values.times import MICROSECONDS, to_datetime
 
@@ -50,16 +50,19 @@ class Leases:
             now = replica.runtime.now()
             if not self._exists(head) or head.is_locked(now):
                 return head
-            return head.with_use(Hold(token, now + length, holder), max(head.used_at, now))
+            return head._replace(lock=Hold(token, now + length, holder), used_at=max(head.used_at, now))
 
-        while not (hold := _hold_of(head := await self._change(take), token)):
+        while not (hold := _hold_of(head := await self._change(take, token), token)):
             if replica.time() - started >= wait:
                 replica.metrics.lock_refused.observe(replica.time() - started)
                 raise LockedError(f"{describe(self._key)} is locked by another turn")
             await replica.runtime.back_off(polls, _LONGEST_POLL)
             polls += 1
         replica.metrics.lock_taken.observe(replica.time() - started)
-        tip, commit = Place(head.version, head.generation, head.tip), await replica.patiently(self._key, self._newest)
+        tip, commit = (
+            Place(head.version, head.generation, head.tip),
+            await replica.with_retries(self._key, self._newest),
+        )
         segment = Segment(f"{secret[:4].hex()}.1", tip, commit, token, head.fence)
         text = Caller(self._id, segment).headers()["X-Context-Segment"]
         return Lease(id=self._id, segment=text, until=to_datetime(hold.until))
@@ -74,9 +77,9 @@ class Leases:
             if not (head.lock and self._exists(head) and is_kept(head)):
                 return head
             now = self._replica.runtime.now()
-            return head.with_use(head.lock._replace(until=now + length), max(head.used_at, now))
+            return head._replace(lock=head.lock._replace(until=now + length), used_at=max(head.used_at, now))
 
-        head = await self._change(renew)
+        head = await self._change(renew, segment.lock)
         if not (head.lock and is_kept(head)):
             raise ConflictError(f"{describe(self._key)}: the lease has been released, or has run out")
         return Lease(id=self._id, segment=text, until=to_datetime(head.lock.until))
@@ -84,30 +87,40 @@ class Leases:
     async def release(self, text: str) -> None:
         token = self._read(text).lock
         await self._change(
-            lambda head: head.with_use(None, head.used_at) if self._exists(head) and _hold_of(head, token) else head
+            lambda head: head._replace(lock=None) if self._exists(head) and _hold_of(head, token) else head, token
         )
 
-    async def _change(self, edit: Callable[[Head], Head]) -> Head:
+    async def _change(self, edit: Callable[[Head], Head], token: bytes) -> Head:
         replica, key = self._replica, self._key
 
         async def attempt() -> Head:
-            seen = await replica.head(key)
-            return (await replica.writer.change(key, edit, seen)).head if edit(seen.head) != seen.head else seen.head
+            while True:
+                stored = await replica.head(key)
+                if edit(stored.head) != stored.head:
+                    stored = await replica.writes.change(key, edit, stored, needs_lease=replica.is_durable)
+                head = stored.head
+                if not stored.epoch or not self._exists(head) or (head.lock and head.lock.token != token):
+                    return head
+                if not replica.is_durable:
+                    replica.flusher.backlog.doubt(key)
+                    return head
+                if (await replica.flusher.flush(key)).archived.head.lease == head.lease:
+                    return head
 
-        head = await replica.patiently(key, attempt)
+        head = await replica.with_retries(key, attempt)
         if replica.tiers.turns_away(head, self._owner) or not self._exists(head):
             raise absent(key)
         return head
 
     async def _newest(self) -> bytes:
         """Return the newest commit's id, by which a turn knows the chain after a trim or a redaction."""
-        seen = await self._replica.head(self._key)
-        if not self._exists(seen.head):
+        stored = await self._replica.head(self._key)
+        if not self._exists(stored.head):
             raise absent(self._key)
-        return (await self._replica.reader(self._key, seen).entry(seen.head.version)).id
+        return (await self._replica.reader(self._key, stored).entry(stored.head.version)).id
 
     def _exists(self, head: Head) -> bool:
-        return head.version > 0 and not (head.is_doomed(self._replica.runtime.now()) or head.is_foreign_to(self._owner))
+        return head.version > 0 and not (head.has_ended(self._replica.runtime.now()) or head.is_foreign_to(self._owner))
 
     def _read(self, text: str) -> Segment:
         segment = Caller.read(_headers(self._id, text)).segment

@@ -19,58 +19,57 @@ what was read under that lease, so it is refused.
 import asyncio
 import os
 import platform
+from collections.abc import Callable
 from contextlib import suppress
 
 from gridctx.chain.callers import Segment
-from gridctx.chain.head import Head, Hold
+from gridctx.chain.head import LEASE_MARK, Head, Hold
 from gridctx.errors import GridctxError
-from gridctx.tiers.loader import Seen
+from gridctx.tiers.heads import StoredHead
 from gridctx.turns.replica import Replica
 from gridctx.values.times import MICROSECONDS
 
-LEASE_MARK = b"lease:"
-"""How the token of a lease begins."""
 _HOST = platform.node()
 
 
 class Lock:
-    def __init__(self, replica: Replica, key: str, mark: bytes, caller: Segment | None) -> None:
+    def __init__(self, replica: Replica, key: str, mark: bytes, caller: Segment | None, *, needs_lease: bool) -> None:
         """`mark` is the hash of the turn's key, if it has one."""
         self._mark = mark
         self.token = self._mark + replica.runtime.nonce()
-        self._caller = caller
+        self._caller, self._needs_lease = caller, needs_lease
         self._is_joined = self._is_lost = False
         self._replica = replica
         self._key = key
         self.fence = b""
         self._renewal: asyncio.TimerHandle | None = None
 
-    async def try_take(self, seen: Seen) -> Seen | None:
+    async def try_take(self, stored: StoredHead) -> StoredHead | None:
         """Return the head with the lock taken or joined, or None if another turn has it."""
 
         def take(head: Head) -> Head:
             if head.is_locked(self._replica.runtime.now()) and not self._is_in(head):
                 return head
-            self._replica.held_locks[self.token] = lambda: self.release(None)
+            self._replica.held_locks[self.token] = self.release
             return self._extend(head)
 
         caller = self._caller
         if caller and caller.lock.startswith(LEASE_MARK):
             self.token, self.fence, self._is_joined = caller.lock, caller.fence, True
-            self._is_lost = not self._is_in(seen.head)  # only the commit fails, so a repeat still finds its first
-            return seen
-        if (hold := seen.head.lock) and hold.until > self._replica.runtime.now():
-            if caller and hold.token == caller.lock and is_unbroken(seen.head, caller.lock, caller.fence):
+            self._is_lost = not self._is_in(stored.head)  # only the commit fails, so a repeat still finds its first
+            return stored
+        if (hold := stored.head.lock) and hold.until > self._replica.runtime.now():
+            if caller and hold.token == caller.lock and is_unbroken(stored.head, caller.lock, caller.fence):
                 self.token, self.fence, self._is_joined = caller.lock, caller.fence, True
-                return seen
+                return stored
             if hold.token != self.token:
                 return None
-        seen = await self._replica.writer.change(self._key, take, seen)
-        if not self._is_in(seen.head):
+        stored = await self._replica.writes.change(self._key, take, stored, needs_lease=self._needs_lease)
+        if not self._is_in(stored.head):
             return None
-        self.fence = seen.head.fence
+        self.fence = stored.head.fence
         self._renew_later()
-        return seen
+        return stored
 
     def is_held_under_our_key(self, head: Head) -> bool:
         return bool(self._mark and head.lock and head.lock.token.startswith(self._mark))
@@ -82,20 +81,21 @@ class Lock:
 
     def removed_from(self, head: Head) -> Head:
         self._stop_renewing()
-        return head.with_use(None, head.used_at) if self._is_in(head) and not self._is_joined else head
+        return head._replace(lock=None) if self._is_in(head) and not self._is_joined else head
 
-    async def release(self, seen: Seen | None) -> None:
-        """Let go, unless `seen` shows that a commit already has. If the grid fails, the lease runs out."""
-        if self.forget() and (seen is None or self._is_in(seen.head)):
-            with suppress(GridctxError):
-                await self._replica.patiently(
-                    self._key, lambda: self._replica.writer.change(self._key, self.removed_from, seen)
-                )
+    async def release(self) -> None:
+        if self.forget(None):
+            await self.free(None)
 
-    def forget(self) -> bool:
-        """Stop looking after the lock, and say whether it may have been held."""
+    def forget(self, stored: StoredHead | None) -> bool:
+        """Stop looking after the lock, and say whether to `free` it. `stored` may show that a commit has done so."""
         self._stop_renewing()
-        return not self._is_joined and self._replica.held_locks.pop(self.token, None) is not None
+        was_held = not self._is_joined and self._replica.held_locks.pop(self.token, None) is not None
+        return was_held and (stored is None or self._is_in(stored.head))
+
+    async def free(self, guess: StoredHead | None) -> None:
+        """If this fails, the lock runs out."""
+        await self._change_quietly(self.removed_from, guess)
 
     def _stop_renewing(self) -> None:
         if self._renewal:
@@ -109,7 +109,7 @@ class Lock:
         now = self._replica.runtime.now()
         until = now + int(self._replica.settings.lock_lease * MICROSECONDS)
         holder = f"{self._replica.settings.service} {_HOST}:{os.getpid()}".lstrip()
-        return head.with_use(Hold(self.token, until, holder), max(head.used_at, now))
+        return head._replace(lock=Hold(self.token, until, holder), used_at=max(head.used_at, now))
 
     def _renew_later(self) -> None:
         self._stop_renewing()
@@ -125,8 +125,12 @@ class Lock:
             # Also where a grid fault has wiped the lock and nobody has used the gap.
             return self._extend(head) if self._renewal and self.is_kept(head) else head
 
+        await self._change_quietly(renew, None)
+
+    async def _change_quietly(self, change: Callable[[Head], Head], guess: StoredHead | None) -> None:
+        replica, key = self._replica, self._key
         with suppress(GridctxError):
-            await self._replica.patiently(self._key, lambda: self._replica.writer.change(self._key, renew))
+            await replica.with_retries(key, lambda: replica.writes.change(key, change, guess, needs_lease=False))
 
 
 def is_unbroken(head: Head, token: bytes, fence: bytes) -> bool:

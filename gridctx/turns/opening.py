@@ -10,7 +10,7 @@ from gridctx.chain.keys import absent, describe, gone
 from gridctx.chain.state import State
 from gridctx.errors import ConflictError, LockedError
 from gridctx.settings import TurnOptions
-from gridctx.tiers.loader import Seen
+from gridctx.tiers.heads import StoredHead
 from gridctx.turns.call_chain import segment_for
 from gridctx.turns.lock import Lock
 from gridctx.turns.replica import Replica
@@ -21,26 +21,25 @@ _REPEAT_POLL = 0.1
 
 
 class Opened(NamedTuple):
-    seen: Seen | None
-    """None for a new context, if nothing had to be read."""
-    head: Head
+    stored: StoredHead
     state: State
     turn_key: TurnKey
-    finished: Commit | None
+    finished: Commit | None = None
     """The commit that finished an earlier turn under the same key."""
-    result: Any
+    result: Any = None
     """That commit's; or, if the turn did not finish, that of its first commit."""
-    finished_at: Entry | None
+    finished_at: Entry | None = None
 
 
 class Opening:
-    """`reads` is false for a turn that only appends. `is_new` says that no tier can know the context."""
+    """`reads` is false for a turn that only appends. `is_new` says that its id has just been minted."""
 
     def __init__(self, replica: Replica, key: str, owner: str | None, options: TurnOptions) -> None:
         self._replica, self._key, self._owner, self._options = replica, key, owner, options
         self._segment = segment = options.caller and segment_for(key, options.caller)
         self._key_hash = hash_in_chain(options.key, segment, replica.settings.service) if options.key else b""
-        self.lock = Lock(replica, key, self._key_hash, segment) if options.lock else None
+        self._needs_lease = options.durability == "archive"
+        self.lock = Lock(replica, key, self._key_hash, segment, needs_lease=self._needs_lease) if options.lock else None
         self.waited = 0.0
         """For the lock."""
         self._started = replica.time()
@@ -50,9 +49,9 @@ class Opening:
         self._is_new = is_new
         waits = self._options.lock_wait if self.lock else 0
         # A repeat's long wait is a series of looks, so that an outage still ends it within one deadline.
-        while (opened := await self._replica.patiently(self._key, lambda: self._open(reads), waits)) is None:  # noqa: ASYNC110
+        while (opened := await self._replica.with_retries(self._key, lambda: self._open(reads), waits)) is None:  # noqa: ASYNC110
             await asyncio.sleep(_REPEAT_POLL)
-        head, options = opened.head, self._options
+        head, options = opened.stored.head, self._options
         if opened.finished is None:  # a repeat finds the context as its first attempt left it
             if options.create == "only" and head.version:
                 raise ConflictError(f"{describe(self._key)}: it already exists")
@@ -64,63 +63,59 @@ class Opening:
         """Return None while another attempt at this same turn has the lock."""
         replica, key, given = self._replica, self._key, self._options.key
         while True:
-            seen, is_locked_out = (guess, False) if not reads and (guess := self._guess()) else await self._enter()
-            head = seen.head if seen else Head()
+            stored, is_locked_out = (guess, False) if not reads and (guess := self._guess()) else await self._enter()
+            head = stored.head
             if is_locked_out and given is None:
                 return self._refuse_or_wait(head)
-            state = await replica.state(key, seen) if seen and (reads or given) else State.empty(head.generation)
+            state = await replica.state(key, stored) if reads or given else State.empty(head.generation)
             if given is None:
-                turn_key = tuple.__new__(TurnKey, (replica.runtime.random(KEY_SIZE), head.sealed, None, False))
-                return tuple.__new__(Opened, (seen, head, state, turn_key, None, None, None))
+                return Opened(stored, state, TurnKey(replica.runtime.random(KEY_SIZE), head.sealed))
             turn_key = TurnKey.given_as(given, self._key_hash, head, state)
-            reader = replica.reader(key, seen or Seen(b"", head))
+            reader = replica.reader(key, stored)
             version = await reader.version_of(turn_key.finishing_id, turn_key.floor)
             if version is None:
                 if is_locked_out:  # only a repeat of a finished turn, which stores nothing, can do without the lock
                     return self._refuse_or_wait(head)
                 before = state.keys.get(turn_key.hash)
                 result = None if before is None else (await reader.entry(before + 1)).decode().meta.get("result")
-                return Opened(seen, head, state, turn_key, None, result, None)
+                return Opened(stored, state, turn_key, result=result)
             entry = await reader.entry(version)
             # To say "done" is to acknowledge it, and its writer may die before it is flushed.
-            if await replica.is_archived(key, head, version, entry.tip):
+            if await replica.flusher.is_archived(key, head, version):
                 finished = entry.decode()
-                return Opened(seen, head, state, turn_key, finished, finished.meta.get("result"), entry)
+                return Opened(stored, state, turn_key, finished, finished.meta.get("result"), entry)
 
-    def _guess(self) -> Seen | None:
+    def _guess(self) -> StoredHead | None:
         """An append that expects the tip of a head which we have need not read it: its commit will find out."""
         expect = self._options.expect
         if expect is None or expect.tip is None or self.lock or self._key_hash or self._segment:
             return None
-        seen = self._replica.local.guesses.get(self._key)
-        if seen is None or not expect.matches((head := seen.head).generation, head.version, head.tip):
+        stored = self._replica.local.guesses.get(self._key)
+        if stored is None or not expect.matches((head := stored.head).generation, head.version, head.tip):
             return None
-        is_usable = not (head.is_doomed(self._replica.runtime.now()) or head.is_foreign_to(self._owner))
-        return seen if is_usable and head.version and self._options.create != "only" else None
+        is_usable = not (head.has_ended(self._replica.runtime.now()) or head.is_foreign_to(self._owner))
+        return stored if is_usable and head.version and self._options.create != "only" else None
 
-    async def _enter(self) -> tuple[Seen | None, bool]:
+    async def _enter(self) -> tuple[StoredHead, bool]:
         """Return the head, and whether the lock was wanted and could not be had in `lock_wait`."""
         replica, key, lock = self._replica, self._key, self.lock
-        if self._is_new and not lock:
-            self._admit(Head())
-            return None, False
         polls = 0
         while True:
             is_new, self._is_new = self._is_new, False
-            seen = (await replica.loader.claim(key) if is_new else None) or await replica.head(key)
+            stored = replica.heads.vacant() if is_new else await replica.head(key, needs_lease=self._needs_lease)
             if self._segment:
-                seen = await self._follow(self._segment, seen)
-            if not self._admit(seen.head):
-                await replica.remover.remove_doomed(key)
+                stored = await self._follow(self._segment, stored)
+            if not self._admit(stored.head):
+                await replica.remove_ended(key)
             elif lock is None:
-                return seen, False
-            elif taken := await lock.try_take(seen):
+                return stored, False
+            elif taken := await lock.try_take(stored):
                 if self._admit(taken.head):
                     replica.metrics.lock_taken.observe(replica.time() - self._started)
                     return taken, False
             elif replica.time() - self._started >= self._options.lock_wait:
                 self.waited = replica.time() - self._started
-                return seen, True
+                return stored, True
             else:
                 await replica.runtime.back_off(polls, _LONGEST_LOCK_POLL)
                 self.waited, polls = replica.time() - self._started, polls + 1
@@ -132,33 +127,33 @@ class Opening:
         self._replica.metrics.lock_refused.observe(self.waited)
         raise LockedError(f"{describe(self._key)} is locked by another turn")
 
-    async def _follow(self, segment: Segment, seen: Seen) -> Seen:
+    async def _follow(self, segment: Segment, stored: StoredHead) -> StoredHead:
         """Return a head that has what the caller saved, so that an answer is not written before its question."""
-        if not await self._has(segment, seen):
+        if not await self._has(segment, stored):
             await self._replica.flusher.flush(self._key)  # the grid may have lost what the archive has
-            if not await self._has(segment, seen := await self._replica.head(self._key)):
+            if not await self._has(segment, stored := await self._replica.head(self._key)):
                 raise ConflictError(
                     f"{describe(self._key)} lacks what the caller saved: the grid has lost it for now, "
                     "or the caller uses another store or namespace"
                 )
-        return seen
+        return stored
 
-    async def _has(self, segment: Segment, seen: Seen) -> bool:
-        head, (version, generation, tip) = seen.head, segment.tip
+    async def _has(self, segment: Segment, stored: StoredHead) -> bool:
+        head, (version, generation, tip) = stored.head, segment.tip
         if self._replica.tiers.turns_away(head, self._owner) or (self._owner and not head.version):
             raise absent(self._key)  # or a stranger could tell an absent context from someone else's
-        if head.generation > (generation or 0) or head.is_doomed(self._replica.runtime.now()):
+        if head.generation > (generation or 0) or head.has_ended(self._replica.runtime.now()):
             raise gone(self._key)  # a call that was under way must not create the context anew
-        reader = self._replica.reader(self._key, seen)
+        reader = self._replica.reader(self._key, stored)
         return head.generation == generation and (
             await reader.tip_at(version) == tip or bool(segment.commit and await reader.version_of(segment.commit, 0))
         )
 
     def _admit(self, head: Head) -> bool:
         """Raise unless the caller may have this context. Return False if it must first be removed."""
-        is_doomed = head.is_doomed(self._replica.runtime.now())
-        if self._options.create is False and (is_doomed or not head.version):
+        has_ended = head.has_ended(self._replica.runtime.now())
+        if self._options.create is False and (has_ended or not head.version):
             raise absent(self._key)
-        if not is_doomed and self._replica.tiers.turns_away(head, self._owner):
+        if not has_ended and self._replica.tiers.turns_away(head, self._owner):
             raise absent(self._key)
-        return not is_doomed
+        return not has_ended

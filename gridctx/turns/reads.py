@@ -10,7 +10,7 @@ from gridctx.chain.head import Head
 from gridctx.chain.keys import absent, describe
 from gridctx.chain.tips import Place
 from gridctx.errors import NotFoundError, UnavailableError
-from gridctx.tiers.loader import Seen
+from gridctx.tiers.heads import StoredHead
 from gridctx.tiers.reader import Reader
 from gridctx.turns.branch import View
 from gridctx.turns.replica import Replica
@@ -26,41 +26,41 @@ class Reads:
 
     async def view(self, at: Place | None) -> View | None:
         async def attempt() -> View | None:
-            seen = await self._replica.head(self._key)
-            if not self._exists(seen.head):
+            stored = await self._head()
+            if not self._exists(stored.head):
                 return None
-            if at is None or at.matches(seen.head.generation, seen.head.version, seen.head.tip):
-                return View(self._key, seen.head, await self._replica.state(self._key, seen))
-            reader = self._replica.reader(self._key, seen)
-            return View(self._key, seen.head, await reader.state(version=await self._locate(reader, at)))
+            if at is None or at.matches(stored.head.generation, stored.head.version, stored.head.tip):
+                return View(self._key, stored.head, await self._replica.state(self._key, stored))
+            reader = self._replica.reader(self._key, stored)
+            return View(self._key, stored.head, await reader.state(version=await self._locate(reader, at)))
 
-        return await self._replica.patiently(self._key, attempt)
+        return await self._replica.with_retries(self._key, attempt)
 
     async def tail(self, n: int) -> list[Any]:
         async def attempt() -> list[Any]:
-            seen = await self._existing()
+            stored = await self._existing()
             local = self._replica.local.get(self._key)
-            if local and local.generation == seen.head.generation and local.version >= seen.head.sealed:
-                messages: list[Any] = (await self._replica.state(self._key, seen)).document["messages"]
+            if local and local.generation == stored.head.generation and local.version >= stored.head.sealed:
+                messages: list[Any] = (await self._replica.state(self._key, stored)).document["messages"]
                 return messages[max(len(messages) - n, 0) :]
-            reader = self._replica.reader(self._key, seen)
+            reader = self._replica.reader(self._key, stored)
             messages = await reader.tail(n)
             self._replica.metrics.reads[reader.depth].inc()
             return messages
 
-        return await self._replica.patiently(self._key, attempt)
+        return await self._replica.with_retries(self._key, attempt)
 
     async def history(self, since: Place | None, limit: int | None) -> tuple[int, list[Entry]]:
         """Return the generation, and the commits after `since`."""
 
         async def attempt() -> tuple[int, list[Entry]]:
-            reader = self._replica.reader(self._key, seen := await self._existing())
+            reader = self._replica.reader(self._key, stored := await self._existing())
             if since and since.tip:
-                self._replica.local.guesses[self._key] = seen
+                self._replica.local.guesses[self._key] = stored
             after = await self._locate(reader, since) if since else reader.head.oldest
             return reader.head.generation, await reader.entries(after, None if limit is None else after + limit)
 
-        return await self._replica.patiently(self._key, attempt)
+        return await self._replica.with_retries(self._key, attempt)
 
     async def watch(self, since: Place | None) -> AsyncIterator[tuple[int, Entry]]:
         """Yield each commit once, with its generation. A context that does not exist yet is waited for."""
@@ -72,15 +72,15 @@ class Reads:
 
         async def poll() -> tuple[Head, list[Entry]]:
             nonlocal breaks
-            seen = await replica.head(key, fetches=last is None)
-            head = seen.head
+            stored = await self._head(fetches=last is None)
+            head = stored.head
             if replica.tiers.turns_away(head, self._owner):
                 raise absent(key)
-            if last and last.version and (head.generation != last.generation or head.is_doomed(replica.runtime.now())):
+            if last and last.version and (head.generation != last.generation or head.has_ended(replica.runtime.now())):
                 raise NotFoundError(f"{describe(key)} expired or was deleted while it was watched")
-            if head.is_doomed(replica.runtime.now()):
+            if head.has_ended(replica.runtime.now()):
                 head = Head(head.generation)
-            reader = replica.reader(key, Seen(b"", head))
+            reader = replica.reader(key, stored._replace(head=head))
             if last is None:
                 after = await self._locate(reader, since) if since else head.version
                 delivered.update((link.id, 0) for link in head.links[: max(after - head.sealed, 0)])
@@ -93,7 +93,7 @@ class Reads:
             return head, await reader.entries(after)
 
         while replica.is_open:
-            last, entries = await replica.patiently(key, poll)
+            last, entries = await replica.with_retries(key, poll)
             for entry in entries:
                 is_new = delivered.pop(entry.id, breaks) == breaks
                 delivered[entry.id] = breaks
@@ -106,28 +106,34 @@ class Reads:
     async def has_changed_its_past(self, then: Head) -> bool:
         """Say whether it has been deleted or redacted since it had this head."""
         try:
-            head = (await self._replica.patiently(self._key, lambda: self._replica.loader.read(self._key))).head
+            head = (await self._replica.with_retries(self._key, lambda: self._replica.flusher.read(self._key))).head
         except UnavailableError:  # the caller has committed, and must not be told that nothing was written
             return False
         return head.deleting or (head.generation, head.past.redactions) > (then.generation, then.past.redactions)
 
-    def _exists(self, head: Head) -> bool:
-        is_doomed = head.is_doomed(self._replica.runtime.now())
-        if is_doomed or not head.version:
-            self._replica.local.drop(self._key)
-        return head.version > 0 and not is_doomed and not self._replica.tiers.turns_away(head, self._owner)
+    async def _head(self, *, fetches: bool = True) -> StoredHead:
+        replica = self._replica
+        stored = await replica.head(self._key, needs_lease=replica.is_durable, fetches=fetches)
+        replica.flusher.note_use(self._key, stored)
+        return stored
 
-    async def _existing(self) -> Seen:
-        seen = await self._replica.head(self._key)
-        if not self._exists(seen.head):
+    def _exists(self, head: Head) -> bool:
+        has_ended = head.has_ended(self._replica.runtime.now())
+        if has_ended or not head.version:
+            self._replica.local.drop(self._key)
+        return head.version > 0 and not has_ended and not self._replica.tiers.turns_away(head, self._owner)
+
+    async def _existing(self) -> StoredHead:
+        stored = await self._head()
+        if not self._exists(stored.head):
             raise absent(self._key)
-        return seen
+        return stored
 
     async def _locate(self, reader: Reader, place: Place) -> int:
         tip = await reader.tip_at(place.version)
         if tip is None or not place.matches(reader.head.generation, place.version, tip):
             what = "that tip" if place.tip else f"version {place.version}"
             oldest = reader.head.oldest
-            why = f"; its history has been trimmed up to version {oldest}" * (place.version < oldest)
+            why = f"; its history has been trimmed up to version {oldest}" if place.version < oldest else ""
             raise NotFoundError(f"{describe(self._key)} does not have {what}{why}")
         return place.version

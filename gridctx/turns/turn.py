@@ -7,6 +7,7 @@ A step that ends the turn frees the lock, whatever it raises; but after `StaleEr
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from gridctx.chain.commit import Commit
@@ -19,9 +20,8 @@ from gridctx.turns.branch import Branch
 from gridctx.turns.draft import Draft
 from gridctx.turns.opening import Opening
 from gridctx.turns.replica import Replica
-from gridctx.turns.terms import StaleError
-from gridctx.turns.write import Write
-from gridctx.values.workspace import Capture, Workspace
+from gridctx.turns.rules import StaleError
+from gridctx.values.workspace import Workspace
 
 T = TypeVar("T")
 
@@ -35,7 +35,8 @@ class _EndedError(InvalidError):
 class Turn(Branch):
     """Its steps run one at a time, each in a task of its own, so that cancelling the caller never cuts one short.
 
-    Only the first try of its last commit runs in the caller's task, since that is usually all there is to do.
+    Only its last commit begins in the caller's task, since that is usually all there is to do. If the caller is
+    cancelled, a task of its own goes on with it.
     """
 
     is_open = True
@@ -58,13 +59,13 @@ class Turn(Branch):
             if isinstance(error, ConflictError):
                 replica.metrics.conflicts.inc()
             if opening.lock:
-                replica.saves.spawn(opening.lock.release(None))
+                replica.saves.spawn(opening.lock.release())
             if span:
                 span.fail(error)
                 span.end()
             raise
         turn = cls(replica, key, owner, options, opening.lock, opened, span.trace if span else trace)
-        turn.is_secret, turn._span = minted, span
+        turn._span = span
         turn._time_spent, turn._time_waited = replica.time() - started, opening.waited
         return turn
 
@@ -89,19 +90,20 @@ class Turn(Branch):
         """
         replica, last = self._replica, self._last_step
         is_at_rest = self.is_open and (last is None or last.done()) and not (self._unsettled or self._broken)
-        if is_at_rest and replica.is_open and not replica.is_dying:
-            started = replica.time()
-            try:
-                prepared = self._prepare(0, draft, meta or {}, reruns)
-            except Exception:  # noqa: S110
-                pass  # the step below meets it again, and ends the turn as it should
-            else:
-                if prepared:
-                    return await self._finish_here(*prepared, started)
-                if not self._lock:
-                    self._end(started)
-                    return None
-        return await self._shielded(lambda: self._commit(0, draft, meta or {}, reruns), ends=True)
+        commit = partial(self._commit, 0, draft, meta or {}, reruns)
+        if not (is_at_rest and replica.is_open) or replica.is_dying:
+            return await self._shielded(commit, ends=True)
+        self._last_step = step = replica.saves.enter()
+        started = replica.time()
+        try:
+            return await self._run(commit, True, started)
+        except asyncio.CancelledError:
+            if self.is_open and replica.is_open:
+                self._last_step = task = replica.saves.spawn(self._run(self._settle, True, started))
+                task.add_done_callback(self._log_outcome)
+            raise
+        finally:
+            replica.saves.leave(step)
 
     async def restart(self) -> None:
         """Drop the changes, and start again from the present head."""
@@ -127,37 +129,6 @@ class Turn(Branch):
             if isinstance(error, Exception):
                 raise
             self._log_unseen(failure)  # a cancellation has to go on as one
-
-    async def _finish_here(self, write: Write, capture: Capture | None, started: float) -> Commit:
-        replica = self._replica
-        self._last_step = step = replica.saves.enter()
-
-        def go_on() -> "asyncio.Task[Commit]":
-            task = replica.saves.spawn(self._run(lambda: self._land(write, capture), True, started))
-            task.add_done_callback(lambda _: replica.saves.leave(step))
-            return task
-
-        try:
-            outcome = self._seen and await write.try_alone(self._seen, self._spent(capture))
-        except BaseException as error:
-            if isinstance(error, asyncio.CancelledError) and replica.is_open:
-                go_on().add_done_callback(self._log_outcome)
-            else:
-                replica.saves.leave(step)
-            raise
-        if outcome is None and replica.is_open:
-            return await self._watch(go_on())
-        replica.saves.leave(step)
-        if outcome is None:
-            self.is_open = False
-            raise self.turn_key.unknown(self._closed())
-        landed, self._seen = outcome
-        self.is_secret = False
-        if self._lock:
-            self._lock.forget()  # the commit has released it
-        commit = self._adopt(write, capture, landed)
-        self._end(started)
-        return commit
 
     async def _shielded(self, work: Callable[[], Awaitable[T]], *, ends: bool = False) -> T:
         if self._replica.is_dying:
@@ -187,7 +158,7 @@ class Turn(Branch):
         is_late = False
         try:
             return await work()
-        except (StaleError, asyncio.CancelledError):  # cancelled only when the event loop ends
+        except (StaleError, asyncio.CancelledError):
             ends = False
             raise
         except GridctxError as error:
@@ -199,19 +170,18 @@ class Turn(Branch):
             raise
         finally:
             self.is_open = not ends
-            if ends and self._lock:
-                release = self._lock.release(self._seen)
-                if is_late:  # the caller has waited out one deadline already
-                    self._replica.saves.spawn(release)
+            try:
+                if ends and self._lock and self._lock.forget(self._stored):
+                    freeing = self._replica.saves.spawn(self._lock.free(self._stored))
+                    if not is_late:  # or the caller has waited out one deadline already
+                        await shielded(freeing)
+            finally:
+                if ends:
+                    self._end(started)
                 else:
-                    await release
-            if ends:
-                self._end(started)
-            else:
-                self._time_spent += self._replica.time() - started
+                    self._time_spent += self._replica.time() - started
 
     def _end(self, started: float) -> None:
-        self.is_open = False
         self._replica.metrics.turn.observe(self._time_spent + self._replica.time() - started)
         if self._span:
             self._span.end(version=self.head.version, segment=self._calls.name(self.turn_key.hash))

@@ -5,7 +5,7 @@ from typing import Any
 
 from gridctx.errors import ConflictError, InvalidError
 from gridctx.turns.replica import Replica
-from gridctx.turns.terms import StaleError
+from gridctx.turns.rules import StaleError
 from gridctx.turns.turn import Turn
 from gridctx.values.codec import pack
 from gridctx.values.copy import Copier

@@ -7,10 +7,10 @@ from itertools import accumulate
 from typing import Any
 
 from gridctx.backends.checks import as_bytes, as_row
-from gridctx.backends.interfaces import ENDING_SIZE, STORE_KEY, Append, Archive, BlockId, Grid, Row, Shortening
+from gridctx.backends.interfaces import ENDING_SIZE, STORE_KEY, Append, Archive, BlockId, Row, Shortening
 from gridctx.backends.postgres.database import Database
 from gridctx.chain.keys import is_context_key, make_key
-from gridctx.errors import InvalidError, OutcomeUnknownError, UnavailableError
+from gridctx.errors import OutcomeUnknownError, UnavailableError
 
 _COLUMNS = ", ".join(Row._fields)
 _STATEMENT_BYTES = 64 << 20  # the server takes no message over 1 GB, and makes several copies of one
@@ -31,12 +31,6 @@ class PostgresArchive(Archive):
 
     async def open(self) -> None:
         await self._database.open(self)
-        # Another grid would acknowledge a new context that cannot be flushed, and its janitor would meet others' heads.
-        if self._database.tenant and not any(isinstance(tier, Grid) for tier in self._database.tiers):
-            raise InvalidError(
-                f"This role has only some namespaces of {self.address}, which another grid cannot keep it to. "
-                "Leave the grid's address out, or use a role that has all namespaces."
-            )
         if self._database.tenant:
             self.store_key = min(filter(is_context_key, self._database.prefixes)) + "\x1dstore"
 

@@ -16,7 +16,7 @@ class StaleError(ConflictError):
 
 
 @dataclass(slots=True)
-class Terms:
+class CommitRules:
     generation: int
     owner: str | None
     turn_key: TurnKey
@@ -33,7 +33,7 @@ class Terms:
 
     def check(self, key: str, head: Head, draft: Draft, now: int) -> None:
         """Raise unless the draft may go onto this head."""
-        if head.is_doomed(now):
+        if head.has_ended(now):
             raise gone(key)
         if head.is_frozen(now):
             raise UnavailableError("its history is being rewritten")
@@ -53,6 +53,10 @@ class Tries:
     floor: int | None = None
     drafts: list[bytes] = field(default_factory=list)  # the mark of each
     in_doubt: bool = False
+    highest_version: int = 0
+    """That any try has given the commit."""
+    may_be_rescued: bool = False
+    """Some try was of grid durability, and so can come back on any chain."""
     clear_up_to: tuple[int, bytes] = (0, ROOT)
     """The version and tip of a chain that is known not to have it. That spares a retry reading new blocks."""
 

@@ -1,0 +1,123 @@
+"""What the replicas of a store agree on: one record in the archive, and its counterpart in the grid.
+
+`tiers.trust` says how they are used.
+"""
+
+from typing import Any, NamedTuple
+
+from gridctx.chain import record
+from gridctx.chain.bounds import is_count, is_number
+from gridctx.chain.head_format import read_fields
+from gridctx.errors import CorruptError
+from gridctx.values.codec import pack_tuples
+
+
+class Member(NamedTuple):
+    """A replica. It writes this at every beat."""
+
+    until: int
+    """When it lapses, by its own clock."""
+    lapse: int
+    """The microseconds of silence after which it counts as dead."""
+    incarnation: bytes | None
+    """The grid as it sees it, or None if it has none that works."""
+    key_id: int
+    """The key that it encrypts with."""
+    may_be_janitor: bool
+
+
+class StoreRecord(NamedTuple):
+    name: bytes
+    epoch: int = 0
+    """It rises whenever `incarnation` changes."""
+    incarnation: bytes | None = None
+    """The grid that is in use in this epoch, or None while the replicas work on the archive alone."""
+    retired: int = 0
+    """No replica trusts a head of this epoch any more, or of an earlier one."""
+    members: dict[bytes, Member] = {}  # noqa: RUF012  # by name, the oldest first; never changed in place
+    key_id: int | None = None
+    """The key that a replica last said it encrypts with."""
+    has_grid_durability: bool = False
+    """Some commit has been acknowledged from the grid, so heads there can be ahead of the archive."""
+    scan: int = 0
+    """Not 0 while the grid has to be searched for such heads, which may have no writer left to flush them."""
+    has_left_grid_table: bool = False
+    """A store on one database kept active heads in a table of their own in format 1. That table is empty."""
+
+    def in_new_epoch(self, epoch: int, incarnation: bytes | None) -> "StoreRecord":
+        return self._replace(epoch=epoch, incarnation=incarnation).with_scan_due()
+
+    def with_scan_due(self) -> "StoreRecord":
+        return self._replace(scan=self.scan + 1) if self.has_grid_durability else self
+
+    def agreed_incarnation(self) -> bytes | None:
+        """Return the grid that every replica has, if there is one."""
+        seen = {member.incarnation for member in self.members.values()}
+        if not seen:
+            return self.incarnation
+        return seen.pop() if len(seen) == 1 else None
+
+    def alive(self, now: int) -> dict[bytes, Member]:
+        """By the replicas' clocks, so it is only for what needs no exact answer."""
+        return {name: member for name, member in self.members.items() if member.until > now}
+
+    def janitor(self, now: int) -> bytes | None:
+        """Return the oldest replica alive that may be the janitor."""
+        return next((name for name, member in self.alive(now).items() if member.may_be_janitor), None)
+
+    def encode(self) -> bytes:
+        fields = self._asdict() | {"members": [(name, *member) for name, member in self.members.items()]}
+        return record.wrap(record.Kind.STORE, pack_tuples(list(fields.values())), compress=False)
+
+    @classmethod
+    def decode(cls, data: bytes) -> "StoreRecord":
+        raw = cls(*read_fields(record.Kind.STORE, data, len(cls._fields), len(cls._fields)))
+        rows: Any = raw.members
+        try:
+            decoded = raw._replace(members={name: Member(*fields) for name, *fields in rows})
+        except (TypeError, ValueError):
+            decoded = None
+        if decoded is None or not _is_sound(decoded):
+            raise CorruptError("the store record is malformed")
+        return decoded
+
+
+class GridRecord(NamedTuple):
+    """Whose a grid is."""
+
+    store: bytes
+    id: bytes
+    """Random. It is part of the grid's incarnation, so a new one makes every replica distrust what the grid holds."""
+    revision: int
+    """One that the store record has had. If that is ever lower, the archive has been restored."""
+
+    def encode(self) -> bytes:
+        return record.wrap(record.Kind.GRID, pack_tuples(self), compress=False)
+
+    @classmethod
+    def decode(cls, data: bytes) -> "GridRecord":
+        decoded = cls(*read_fields(record.Kind.GRID, data, len(cls._fields), len(cls._fields)))
+        if not (type(decoded.store) is type(decoded.id) is bytes and is_count(decoded.revision)):
+            raise CorruptError("the grid's record is malformed")
+        return decoded
+
+
+def _is_sound(store: StoreRecord) -> bool:
+    return (
+        type(store.name) is bytes
+        and all(map(is_count, (store.epoch, store.retired, store.scan)))
+        and isinstance(store.incarnation, bytes | None)
+        and (store.key_id is None or is_count(store.key_id))
+        and type(store.has_grid_durability) is type(store.has_left_grid_table) is bool
+        and all(type(name) is bytes and _is_sound_member(member) for name, member in store.members.items())
+    )
+
+
+def _is_sound_member(member: Member) -> bool:
+    return (
+        is_number(member.until)
+        and is_count(member.lapse)
+        and isinstance(member.incarnation, bytes | None)
+        and is_count(member.key_id)
+        and type(member.may_be_janitor) is bool
+    )

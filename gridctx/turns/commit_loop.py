@@ -1,0 +1,236 @@
+"""One commit, from its first try to its acknowledgement. The grid orders, and the archive acknowledges:
+
+    1. add the commit to the head, by compare-and-set, merging if others have come first;
+    2. wait until the archive has it. Grid durability skips this, and with no grid, step 1 has done it.
+
+If the archive turns out to have another chain, the loop starts over on that one.
+
+A refused compare-and-set proves nothing, because it may have run twice. So every try first looks for the commit's id,
+in everything after the blocks of the head that the first try saw.
+
+Once a try has succeeded or has had an unknown outcome, the commit is *in doubt*: it may surface whatever we do next.
+From then on the only error is `OutcomeUnknownError`, until the archive shows that it never can. Or until the context is
+deleted: then to repeat the call would bring deleted content back.
+"""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from gridctx.chain.block import slot_names
+from gridctx.chain.commit import AWAITS_ARCHIVE, Commit
+from gridctx.chain.head import Head
+from gridctx.chain.keys import absent, gone
+from gridctx.chain.state import State
+from gridctx.errors import ConflictError, GridctxError
+from gridctx.flush.backlog import BacklogError
+from gridctx.flush.reconcile import Kept
+from gridctx.tiers.heads import StoredHead
+from gridctx.turns.draft import Draft
+from gridctx.turns.encoder import Encoder, StoreFirstError
+from gridctx.turns.replica import Replica
+from gridctx.turns.rules import CommitRules, StaleError, Tries
+from gridctx.turns.write_queue import Round, Sending, Written
+from gridctx.values.codec import same
+from gridctx.values.diff import diff
+from gridctx.values.ops import EMPTY, Document, Op, appended_messages
+
+
+class _DeletedError(GridctxError):
+    """The archive has a tombstone, so no try can ever surface."""
+
+
+class _StaleGridError(Exception):
+    """The head is from before a delete that the turn has seen."""
+
+
+class Landed(NamedTuple):
+    commit: Commit
+    version: int
+    tip: bytes
+    head: Head
+    state: State | None
+    """At `head`. None for a draft with no base."""
+    body: bytes
+    stored_size: int
+    was_found: bool
+    """An earlier try or attempt has added it."""
+    as_drafted: bool
+    """It went straight onto its base, and is the head's newest commit."""
+
+
+class CommitLoop:
+    def __init__(
+        self,
+        replica: Replica,
+        key: str,
+        id: bytes,
+        draft: Draft,
+        meta: dict[str, Any],
+        rules: CommitRules,
+        tries: Tries,
+    ) -> None:
+        self._replica, self._key, self._id = replica, key, id
+        self._draft, self._rules, self._tries = draft, rules, tries
+        self._pieces: dict[str, bytes] = {}  # of its block, if it is large
+        self._guess: StoredHead | None = None
+        if rules.turn_key.given or tries.drafts:  # otherwise no other draft can have had this id
+            meta = meta | {"draft": replica.runtime.random(6)}
+        tries.drafts.append(meta.get("draft", b""))
+        self._encoder = Encoder(replica, key, id, meta, rules)
+
+    async def run(self, guess: StoredHead, *, spent: float) -> tuple[Landed, StoredHead]:
+        """Return once the commit is as durable as was asked. After an error or a cancellation, it may run again.
+
+        The first try is on `guess`. `spent` is how much of the deadline has gone.
+        """
+        self._guess = guess
+        sending = Sending(self._doubt)
+        try:
+            try:
+                return await self._replica.with_retries(self._key, lambda: self._loop(sending), -spent)
+            finally:
+                if sending.is_unanswered:  # only now: a look that failed may succeed at the next attempt
+                    self._doubt()
+        except _DeletedError:
+            self._replica.tiers.background.spawn(self._clear_up())
+            raise gone(self._key) from None
+        except GridctxError as error:
+            if self._tries.in_doubt and not isinstance(error, StaleError):
+                self._replica.flusher.backlog.doubt(self._key)
+                raise self._rules.turn_key.unknown(error) from error
+            raise
+
+    @property
+    def is_last(self) -> bool:
+        return self._id == self._rules.turn_key.finishing_id
+
+    def made(self, commit: Commit) -> bool:
+        """Say whether a commit that was found under the key is this call's own."""
+        return commit.id == self._id and self._tries.draft_of(commit) is not None
+
+    def messages_lacking_in(self, commit: Commit) -> list[Any]:
+        """Return the draft's new messages that are not among those of a commit which stands in for it."""
+        stored = appended_messages(commit.ops)
+        return [ours for ours in appended_messages(self._draft.ops) if not any(same(ours, other) for other in stored)]
+
+    async def _loop(self, sending: Sending) -> tuple[Landed, StoredHead]:
+        replica, key, tries = self._replica, self._key, self._tries
+        archived: Head | None = None
+        while True:
+            guess, self._guess = self._guess, None
+            needs_lease = self._rules.awaits_archive or archived is not None
+            try:
+                landed, written = await replica.writes.submit(key, self._edit, guess, sending, needs_lease=needs_lease)
+            except StoreFirstError as large:
+                self._pieces = large.block.pieces
+                await replica.blocks.write(key, [large.block])
+                self._encoder.note_stored(large.block)
+            except _StaleGridError:
+                await replica.bring_grid_to(key, self._rules.generation)
+            except BacklogError as full:
+                await replica.flusher.relieve(key, full)
+            except ConflictError:
+                if tries.in_doubt and archived is None:
+                    # A try lands and is archived;  the grid loses it;  someone else commits in its place.
+                    archived = (await replica.flusher.flush(key)).archived.head
+                    continue
+                if archived and not tries.may_be_rescued and archived.version >= tries.highest_version:
+                    tries.in_doubt = False  # other commits have taken every place that a try had
+                raise
+            else:
+                if stored := await self._acknowledge(landed, written):
+                    return landed, stored
+                archived = None
+
+    async def _acknowledge(self, landed: Landed, written: Written) -> StoredHead | None:
+        """Return the best guess at the present head, or None if the commit is not on the archive's chain."""
+        replica, key, tries, stored = self._replica, self._key, self._tries, written.stored
+        is_own = self.made(landed.commit)
+        # An earlier draft that is in doubt could still reach the archive first, with another result.
+        is_ambiguous = tries.in_doubt and len(tries.drafts) > 1
+        tries.in_doubt |= is_own
+        if landed.was_found:  # it may lack backups, or be another call's to keep, and that call may die
+            if not await replica.flusher.is_archived(key, landed.head, landed.version):
+                return None
+        elif landed.commit.flags & AWAITS_ARCHIVE or is_ambiguous:
+            flushed = await replica.flusher.flush_written(key, stored, written.after, landed.version)
+            if flushed is None:
+                return None
+            stored = flushed
+        else:
+            kept = Kept(landed.body, self._rules.generation, landed.head.owner, tries.floor or 0)
+            replica.flusher.keep(key, kept, stored)
+        if is_own:
+            replica.blocks.cache_soon(key, self._pieces)
+            replica.metrics.commits.inc()
+            replica.metrics.commit_size.observe(landed.stored_size)
+            replica.metrics.context_size.observe(landed.head.size)
+        return stored
+
+    def _doubt(self) -> None:
+        self._tries.in_doubt = True
+        if self._tries.may_be_rescued:  # the head may have stopped expiring, and then someone has to flush it
+            self._replica.tiers.trust.note_grid_durability()
+            self._replica.flusher.backlog.doubt(self._key)
+
+    async def _clear_up(self) -> None:
+        """Take out what a try may have stored after the delete had swept. If this fails, its second sweep does."""
+        replica, key = self._replica, self._key
+        with suppress(GridctxError):
+            if self._pieces:
+                await replica.blocks.sweep(key, await replica.heads.read_archived(key))
+            if self._tries.highest_version:
+                await replica.tiers.grid.remove_blocks(key, slot_names(self._tries.highest_version))
+
+    async def _edit(self, round_: Round) -> Landed:
+        head, rules, draft, tries = round_.head, self._rules, self._draft, self._tries
+        if head.generation > rules.generation:
+            raise _DeletedError
+        if head.generation < rules.generation:
+            raise _StaleGridError
+        if self._replica.tiers.turns_away(head, rules.owner):
+            raise absent(self._key)
+        landed = await self._find(round_)
+        if landed is None:
+            rules.check(self._key, head, draft, self._replica.runtime.now())
+            is_on_base = draft.base is None or draft.base.tip == head.tip
+            ops, document = await self._ops(round_)
+            commit, body, size, head = self._encoder.add(head, ops, document)
+            round_.add(commit, head, draft.document if draft.base and is_on_base else None)
+            tries.highest_version = max(tries.highest_version, head.version)
+            tries.may_be_rescued |= not commit.flags & AWAITS_ARCHIVE
+            state = await round_.state(draft.base) if draft.base else None
+            landed = Landed(commit, head.version, head.tip, head, state, body, size, False, is_on_base)
+        if rules.lock and rules.releases_lock:
+            round_.head = rules.lock.removed_from(round_.head)
+        return landed
+
+    async def _find(self, round_: Round) -> Landed | None:
+        turn_key, tries, head = self._rules.turn_key, self._tries, round_.head
+        is_first = tries.floor is None
+        if tries.floor is None:
+            tries.floor = turn_key.floor if turn_key.given else head.sealed
+        if turn_key.given or not is_first:
+            reader = round_.reader()
+            clear, tip = tries.clear_up_to
+            after = max(tries.floor, clear if head.tip_at(clear) == tip else 0)
+            version = await reader.version_of(self._id, after)
+            if version is None and self._id != turn_key.finishing_id:
+                version = await reader.version_of(turn_key.finishing_id, after)
+            if version is not None:
+                entry, base = await reader.entry(version), self._draft.base
+                state = await round_.state(base) if base else None
+                return Landed(entry.decode(), version, entry.tip, head, state, entry.body, len(entry.body), True, False)
+        tries.clear_up_to = round_.before.version, round_.before.tip
+        return None
+
+    async def _ops(self, round_: Round) -> tuple[list[Op], Document]:
+        """Return the operations as they apply to the round's head, and the document that they apply to."""
+        draft = self._draft
+        if draft.base is None:
+            return draft.ops, EMPTY
+        state = await round_.state(draft.base)
+        if state.tip == draft.base.tip or draft.fits_as_it_is(state):
+            return draft.ops, state.document
+        merged = await draft.merged_onto(self._key, state, round_.reader(), overwrite=self._rules.overwrite)
+        return diff(state.document, merged), state.document
