@@ -22,9 +22,9 @@ from gridctx.errors import (
 from gridctx.history import Change, Commit, Summary
 from gridctx.lazy import submodules
 from gridctx.settings import Options
-from gridctx.store import Store, connect
+from gridctx.store import Store, SyncStore, connect, connect_sync
 from gridctx.subscription import Removal, Subscription
-from gridctx.sync import SyncContext, SyncStore, connect_sync, current_sync
+from gridctx.sync import SyncContext, current_sync
 from gridctx.turns.lease import Lease
 from gridctx.values.classes import register
 from gridctx.values.json import from_json, to_json

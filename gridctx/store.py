@@ -1,45 +1,17 @@
-"""The store: every call that an application makes."""
+"""The store, with `await` and without: connecting, closing, and its views. Its other calls are in `operations`."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
-from datetime import datetime
-from functools import partial, reduce
-from inspect import isawaitable
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
+from collections.abc import Callable, Generator
+from typing import Any, Self
 
 from prometheus_client import CollectorRegistry
 
-from gridctx.admin import catalogue, erasing, inspecting, rewriting, warming
-from gridctx.admin.building import build_chain
-from gridctx.admin.exporting import export
-from gridctx.admin.health import Health, health
-from gridctx.admin.import_forms import normalise
-from gridctx.admin.inspecting import Inspection
-from gridctx.admin.restoring import Restored, restore
-from gridctx.chain.keys import absent, check_name, describe, inner_namespace, make_key, names_within, split_reserved
-from gridctx.chain.tips import Place, parse_place
+from gridctx.chain.keys import check_name, inner_namespace
 from gridctx.connection import Connection
-from gridctx.context import Context, OpenTurn, make_current
-from gridctx.errors import ConflictError, GridctxError, InvalidError, TooLargeError
-from gridctx.history import Commit, Summary, describe_commit, summarise
+from gridctx.errors import InvalidError
 from gridctx.lifecycle import notices
-from gridctx.settings import LONGEST_HOLD, Options, TurnOptions, read_options, read_seconds
+from gridctx.operations import Operations
 from gridctx.subscription import Subscription
-from gridctx.turns.draft import Draft
-from gridctx.turns.lease import Lease, Leases
-from gridctx.turns.reads import Reads
-from gridctx.turns.turn import Turn
-from gridctx.turns.update import update
-from gridctx.values.copy import Copier
-from gridctx.values.diff import diff
-from gridctx.values.ops import APPEND, EMPTY, MESSAGES, Op
-from gridctx.values.times import to_microseconds
-
-if TYPE_CHECKING:
-    from gridctx.sync import SyncStore
-
-T = TypeVar("T")
-Namespaces = Literal["all"] | Iterable[str | Sequence[str]]
+from gridctx.sync import SyncOperations
 
 
 def connect(
@@ -59,13 +31,20 @@ def connect(
     return Store(Connection(grid, archive, registry, settings, on_miss=on_miss))
 
 
-class Store:
-    """Contexts by id. Views from `namespace` and `as_owner` are stores too, and share its connection."""
+def connect_sync(
+    grid: Any = None,
+    archive: Any = None,
+    *,
+    registry: CollectorRegistry | None = None,
+    on_miss: Callable[..., Any] | None = None,
+    **settings: Any,
+) -> "SyncStore":
+    """As `connect`, for code without `await`. The store is safe from many threads."""
+    return connect(grid, archive, registry=registry, on_miss=on_miss, **settings).as_sync()
 
-    def __init__(self, connection: Connection, namespace: str = "", owner: str | None = None) -> None:
-        self._connection = connection
-        self._namespace = namespace
-        self._owner = owner
+
+class Store(Operations):
+    """Contexts by id. Views from `namespace` and `as_owner` are stores too, and share its connection."""
 
     def __await__(self) -> Generator[Any, None, Self]:
         return self.__aenter__().__await__()
@@ -81,20 +60,8 @@ class Store:
         """Finish the saves that are under way, flush, and disconnect."""
         await self._connection.close()
 
-    @property
-    def owner(self) -> str | None:
-        """The user that this view is for, if it comes from `as_owner`."""
-        return self._owner
-
-    @property
-    def path(self) -> tuple[str, ...]:
-        """The names that lead from the root to this view's namespace."""
-        return tuple(names_within("", self._namespace))
-
     def as_sync(self) -> "SyncStore":
         """Return this same view without `await`. Its calls run in a thread, which ends when either is closed."""
-        from gridctx.sync import SyncStore  # which is built on this module
-
         return SyncStore(self)
 
     def namespace(self, name: str) -> "Store":
@@ -108,316 +75,38 @@ class Store:
             raise InvalidError("a view for one owner cannot become a view for another")
         return Store(self._connection, self._namespace, user)
 
-    def open(self, id: str | None = None, **options: Unpack[Options]) -> AbstractAsyncContextManager[Context]:
-        """Begin a turn, for `async with`. A clean exit commits what changed.
-
-        Without `id` it is on the context that `caller` names, or else on a new one, whose id is unguessable.
-        """
-        checked = self._options(options)
-        if id is None and checked.caller:
-            id = checked.caller.id
-        return OpenTurn(lambda: self._begin(id, checked, mints=True))
-
-    async def get(self, id: str, *, at: int | str | None = None) -> Context | None:
-        """Return a copy of the context, now or at a version or tip; or None if it does not exist."""
-        view = await (await self._reads(id)).view(_place(at, "at"))
-        return Context(view) if view else None
-
-    async def tail(self, id: str, n: int) -> list[Any]:
-        """Return the newest `n` messages, oldest first, without loading the rest."""
-        _check_count(n, "n")
-        return list(Copier().thaw(await (await self._reads(id)).tail(n)))
-
-    async def append(self, id: str, *messages: Any, **options: Unpack[Options]) -> Summary:
-        """Add messages in one commit, without reading the context. Other writers never conflict with it."""
-        frozen = Copier().limit(self._connection.settings.max_context_bytes).freeze(list(messages), MESSAGES)
-        turn = await self._begin(id, self._options(options), reads=not frozen)
-        await turn.finish(Draft([Op(APPEND, MESSAGES, frozen)] if frozen else []))
-        return summarise(turn.key, turn.head, turn.committed)
-
-    @overload
-    async def update(self, id: str, fn: Callable[[Context], Awaitable[T]], **options: Unpack[Options]) -> T: ...
-
-    @overload
-    async def update(self, id: str, fn: Callable[[Context], T], **options: Unpack[Options]) -> T: ...
-
-    async def update(self, id: str, fn: Callable[[Context], Any], **options: Unpack[Options]) -> Any:
-        """Run `fn(ctx)`, commit, and return its result. If anyone has committed meanwhile, run it again."""
-        _refuse_options(options, "update", "on_conflict")
-        replica = await self._connection.replica()
-        turn = await self._begin(id, self._options(options))
-
-        async def run() -> Any:
-            result = fn(context)
-            return await result if isawaitable(result) else result
-
-        make_current(context := Context(turn))
-        try:
-            return await update(replica, turn, run)
-        finally:
-            make_current(None)
-
-    async def history(self, id: str, *, since: int | str | None = None, limit: int | None = None) -> list[Commit]:
-        """Return the commits after `since`, or all of them, oldest first."""
-        if limit is not None:
-            _check_count(limit, "limit")
-        generation, entries = await (await self._reads(id)).history(_place(since, "since"), limit)
-        return [describe_commit(make_key(self._namespace, id), generation, entry) for entry in entries]
-
-    async def fork(self, id: str, new_id: str, *, at: int | str | None = None, **options: Unpack[Options]) -> Summary:
-        """Create `new_id` as a copy, of the same owner, that lives on its own. The copy is its first commit."""
-        _refuse_options(options, "fork", "create", "expect")
-        source = await (await self._reads(id)).view(_place(at, "at"))
-        if source is None:
-            raise absent(make_key(self._namespace, id))
-        owners_view = Store(self._connection, self._namespace, source.head.owner)
-        turn = await owners_view._begin(new_id, self._options(options | {"create": "only"}), reads=False)
-        await turn.finish(Draft(diff(EMPTY, source.state.document)))
-        if not turn.finished_before and await (await self._reads(id)).has_changed_its_past(source.head):
-            await owners_view.delete(new_id)  # or it would keep what an erase or a redaction has just removed
-            raise ConflictError(f"{describe(source.key)} was deleted or redacted while it was forked")
-        return summarise(turn.key, turn.head, turn.committed)
-
-    async def revert(self, id: str, *, to: int | str, **options: Unpack[Options]) -> Summary:
-        """Make the parts what they were at a version or tip, by one new commit. The history keeps what is undone."""
-        _refuse_options(options, "revert", "create")
-        place, reads = parse_place(to, "to"), await self._reads(id)
-        turn = await self._begin(id, self._options(options | {"create": False}))
-        try:
-            target = await reads.view(place)
-            if target is None or target.head.generation != turn.head.generation:
-                raise absent(turn.key)
-        except BaseException as error:
-            await turn.abandon(error, may_save=False)
-            raise
-        document = target.state.document
-        await turn.finish(Draft(diff(turn.state.document, document), turn.state, document))
-        return summarise(turn.key, turn.head, turn.committed)
-
-    async def lock(self, id: str, seconds: float, *, wait: float | None = None, holder: str = "a lease") -> Lease:
-        """Take the lock of an existing context for a time, outside any turn. It outlives this process.
-
-        Any replica can join, renew and release the lease. `wait` is `lock_wait`, and `inspect` shows `holder`.
-        """
-        return await (await self._leases(id)).take(seconds, wait, holder)
-
-    async def renew(self, id: str, segment: str, seconds: float) -> Lease:
-        """Make a lease end `seconds` from now, or raise `ConflictError` if it has been lost."""
-        return await (await self._leases(id)).renew(segment, seconds)
-
-    async def unlock(self, id: str, segment: str) -> None:
-        """End a lease. One that has ended already is left so, and so is anyone else's lock."""
-        await (await self._leases(id)).release(segment)
-
-    async def export(
-        self,
-        ids: Iterable[str] | None = None,
-        *,
-        history: bool = False,
-        on_error: Callable[[GridctxError], object] | None = None,
-    ) -> AsyncIterator[dict[str, Any]]:
-        """Yield each context as JSON data for `restore`. No `ids` means all, those of inner namespaces too.
-
-        With `on_error`, a context that is damaged or absent is reported to it, and the others go on.
-        """
-        keys = None if ids is None else self._keys(ids, "export")
-        replica = await self._connection.replica()
-        async for record in export(replica, self._namespace, self._owner, keys, history, on_error):
-            yield record
-
-    async def restore(self, record: Any, *, revive: bool = False, dry_run: bool = False) -> Restored:
-        """Create a context from a record, whole and with its own times, and say what became of it.
-
-        It is harmless to repeat. An id that has been deleted stays so, unless `revive` is given.
-        """
-        plain = normalise(record)
-        if plain["id"] is None:
-            raise InvalidError("the record has no id")
-        if self._owner is not None and plain["owner"] not in (None, self._owner):
-            raise InvalidError("a view for one owner cannot restore another's context")
-        key = make_key(reduce(inner_namespace, plain["namespace"], self._namespace), plain["id"])
-        replica = await self._connection.replica()
-        chain = build_chain(plain | {"owner": self._owner or plain["owner"]}, replica.settings, replica.runtime)
-        return await restore(replica, key, self._owner, chain, revive=revive, dry_run=dry_run)
-
-    async def watch(self, id: str, *, since: int | str | None = None) -> AsyncIterator[Commit]:
-        """Yield the commits after `since`, or after the first step of the iteration, as they land."""
-        async for generation, entry in (await self._reads(id)).watch(_place(since, "since")):
-            yield describe_commit(make_key(self._namespace, id), generation, entry)
-
-    async def delete(self, id: str, *, expect: int | str | None = None) -> bool:
-        """Remove a context from every tier, and say whether it existed. Turns that began before are refused."""
-        key, place = make_key(self._namespace, id), _place(expect, "expect")
-        return await self._removing(catalogue.delete(await self._connection.replica(), key, self._owner, place))
-
-    async def erase(
-        self, *, owner: str | None = None, before: datetime | None = None, namespaces: Namespaces | None = None
-    ) -> int:
-        """Delete the contexts of `owner`, or those last changed `before` a time, or those that are both. Count them.
-
-        It covers this namespace; or, with `namespaces`, the named ones inside it, or `"all"` and this one.
-        """
-        if owner is None and before is None:
-            raise InvalidError("erase needs an owner, or a time as `before`")
-        if before is not None and (not isinstance(before, datetime) or before.utcoffset() is None):
-            raise InvalidError("before must be a datetime with a time zone")
-        owner = self._owner if owner is None else check_name(owner, "an owner")
-        named = erasing.read_namespaces(self._namespace, namespaces)
-        time = None if before is None else to_microseconds(before)
-        if self._owner not in (None, owner):
-            return 0
-        replica = await self._connection.replica()
-        count = await erasing.erase(replica, self._namespace, named, owner, time)
-        if self._connection.removal_listeners:
-            await self._tell_listeners(named or [each async for each in catalogue.namespaces(replica, self._namespace)])
-        return count
-
-    async def redact(self, id: str, text: str) -> int:
-        """Mask a text in a context's present value and in all its history. Return how many commits held it."""
-        key = make_key(self._namespace, id)
-        return await self._removing(rewriting.redact(await self._connection.replica(), key, self._owner, text))
-
     def subscribe(self, name: str) -> Subscription:
         """Return the removals in this namespace, for a copy of its content that is kept elsewhere under `name`."""
         self._refuse_owner("subscribe")
-        return Subscription(self, check_name(name, "a subscriber's name"), self._connection.runtime.now)
-
-    def on_removal(self, listener: Callable[[tuple[str, ...]], Awaitable[object]]) -> Callable[[], None]:
-        """Await `listener(path)` before any view's `delete`, `erase` or `redact` returns. Return the way to stop."""
-        self._refuse_owner("on_removal")
-        self._connection.removal_listeners.append(listener)
-        return partial(self._connection.removal_listeners.remove, listener)
-
-    async def trim(self, ids: Iterable[str] | None = None) -> int:
-        """Apply `keep_history` now, and return how many commits went. No `ids` means all, as in `export`."""
-        self._refuse_owner("trim")
-        keys = None if ids is None else self._keys(ids, "trim")
-        return await rewriting.trim(await self._connection.replica(), self._namespace, keys)
-
-    async def rekey(self) -> int:
-        """Encrypt every context with the first of `encryption_keys`, in inner namespaces too. Return how many."""
-        self._refuse_owner("rekey")
-        return await rewriting.rekey(await self._connection.replica(), self._namespace)
-
-    async def inspect(self, id: str) -> Inspection:
-        """Say what has become of an id, in each tier. It changes nothing, and reports damage instead of raising."""
-        return await inspecting.inspect(await self._connection.replica(), make_key(self._namespace, id), self._owner)
-
-    async def health(self) -> Health:
-        """Try both tiers, for two seconds at most. It never raises."""
-        return await health(self._connection.replica, self._connection.settings.timeout)
-
-    async def flush(self) -> None:
-        """Return once the archive has every commit that this replica has acknowledged."""
-        await self._connection.flush()
-
-    async def evict(self, id: str) -> bool:
-        """Flush a context and take it out of the grid. Return False if it stays, being locked or written to."""
-        return await catalogue.evict(await self._connection.replica(), make_key(self._namespace, id), self._owner)
-
-    async def prewarm(
-        self,
-        ids: Iterable[str] | None = None,
-        *,
-        owners: Iterable[str] | None = None,
-        limit: int = 1000,
-        rate: float = 500,
-        hold: float = 0,
-    ) -> int:
-        """Load contexts, at most `rate` a second, and keep them in the grid for `hold` seconds. Count those that exist.
-
-        With no `ids`, it takes the `limit` that are likeliest to be used again: anyone's, or those of `owners`.
-        """
-        _check_count(limit, "limit")
-        if type(rate) not in (int, float) or not rate > 0:
-            raise InvalidError("rate must be a number of contexts a second, over 0")
-        if read_seconds(hold, "hold", zero=True) > LONGEST_HOLD:
-            raise TooLargeError(f"hold can be {LONGEST_HOLD} seconds, which is a week")
-        if ids is not None and owners is not None:
-            raise InvalidError("prewarm takes ids or owners, not both")
-        replica = await self._connection.replica()
-        if ids is None:
-            named = [self._owner] if owners is None else _several(owners, "prewarm", "an owner")
-            allowed = [owner for owner in named if self._owner in (None, owner)]
-            keys: Iterable[str] = await warming.choose(replica, self._namespace, allowed, limit)
-        else:
-            keys = self._keys(ids, "prewarm")
-        return await warming.warm(replica, keys, self._owner, rate, hold)
-
-    async def namespaces(self) -> Sequence[tuple[str, ...]]:
-        """Return the names that lead to each namespace with contexts, where `()` is this one."""
-        replica, found = await self._connection.replica(), []
-        for namespace in sorted([each async for each in catalogue.namespaces(replica, self._namespace)]):
-            if [row async for row in catalogue.rows(replica, namespace, self._owner, None, 1)]:
-                found.append(tuple(names_within(self._namespace, namespace)))
-        return found
-
-    async def list(
-        self,
-        *,
-        after: str | None = None,
-        limit: int | None = None,
-        on_error: Callable[[GridctxError], object] | None = None,
-    ) -> AsyncIterator[Summary]:
-        """Yield summaries, last updated first, going on from a summary's `cursor`. It reads the archive.
-
-        With `on_error`, a context that is damaged is reported to it, and the others go on.
-        """
-        if limit is not None:
-            _check_count(limit, "limit")
-        replica = await self._connection.replica()
-        async for summary in catalogue.list_contexts(replica, self._namespace, self._owner, after, limit, on_error):
-            yield summary
-
-    def _options(self, options: Mapping[str, Any]) -> TurnOptions:
-        return read_options(options, self._connection.default_options)
-
-    def _keys(self, ids: Iterable[str], call: str) -> Sequence[str]:
-        return [make_key(self._namespace, id) for id in _several(ids, call, "a context's id")]
-
-    def _refuse_owner(self, call: str) -> None:
-        if self._owner is not None:
-            raise InvalidError(f"{call} works on everyone's contexts, so a view for one owner cannot call it")
-
-    async def _removing(self, removal: Awaitable[T]) -> T:
-        result = await removal
-        if notices.NAMESPACE not in self.path:
-            await self._tell_listeners([self._namespace])
-        return result
-
-    async def _tell_listeners(self, namespaces: Iterable[str]) -> None:
-        for outer in dict.fromkeys(split_reserved(namespace)[0] for namespace in namespaces):
-            for listener in self._connection.removal_listeners.copy():
-                await listener(tuple(names_within("", outer)))
-
-    async def _reads(self, id: str) -> Reads:
-        return Reads(await self._connection.replica(), make_key(self._namespace, id), self._owner)
-
-    async def _leases(self, id: str) -> Leases:
-        return Leases(await self._connection.replica(), make_key(self._namespace, id), self._owner)
-
-    async def _begin(self, id: str | None, options: TurnOptions, *, reads: bool = True, mints: bool = False) -> Turn:
-        minted = mints and id is None
-        key = make_key(self._namespace, self._connection.runtime.random(16).hex() if minted else id)
-        return await Turn.begin(await self._connection.replica(), key, self._owner, options, reads=reads, minted=minted)
+        home = self.namespace(notices.NAMESPACE)
+        return Subscription(home, check_name(name, "a subscriber's name"), self._connection.runtime.now)
 
 
-def _refuse_options(options: Mapping[str, Any], call: str, *meaningless: str) -> None:
-    for name in meaningless:
-        if name in options:
-            raise InvalidError(f"{call} does not take the option {name}")
+class SyncStore(SyncOperations):
+    """A `Store` without `await`. Each call is documented there."""
 
+    _store: Store
 
-def _place(value: int | str | None, argument: str) -> Place | None:
-    return None if value is None else parse_place(value, argument)
+    def __enter__(self) -> Self:
+        try:
+            self._run(self._store.__aenter__)
+        except BaseException:
+            self.close()
+            raise
+        return self
 
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
-def _several(names: Iterable[str], call: str, what: str) -> Iterable[str]:
-    if isinstance(names, str) or not isinstance(names, Iterable):
-        raise InvalidError(f"{call} takes several, such as a list, not just {what}")
-    return dict.fromkeys(check_name(name, what) for name in names)
+    def close(self) -> None:
+        self._thread.close()
 
+    def as_async(self) -> Store:
+        """Return this same view with `await`, for any event loop."""
+        return self._store
 
-def _check_count(value: object, argument: str) -> None:
-    if type(value) is not int or value < 0:
-        raise InvalidError(f"{argument} must be a whole number, 0 or more")
+    def namespace(self, name: str) -> "SyncStore":
+        return SyncStore(self._store.namespace(name))
+
+    def as_owner(self, user: str) -> "SyncStore":
+        return SyncStore(self._store.as_owner(user))

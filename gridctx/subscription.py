@@ -1,4 +1,4 @@
-"""The subscriber's side of `operations.notices`, for whatever keeps copies of content outside the store."""
+"""The subscriber's side of `lifecycle.notices`, for whatever keeps copies of content outside the store."""
 
 import asyncio
 import math
@@ -6,15 +6,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from gridctx.context import Context
 from gridctx.errors import ConflictError
-from gridctx.lifecycle.notices import LEASE, MOST_NOTICES, NAMESPACE, SUBSCRIBERS, inbox_of
+from gridctx.lifecycle.notices import LEASE, MOST_NOTICES, SUBSCRIBERS, inbox_of
+from gridctx.operations import Operations
 from gridctx.values.times import MICROSECONDS
-
-if TYPE_CHECKING:
-    from gridctx.store import Store
 
 _RENEW_AFTER = 3600 * MICROSECONDS
 _FORGET_AFTER = 365 * 86400 * MICROSECONDS
@@ -35,8 +32,8 @@ Handler = Callable[[list[Removal] | None], Awaitable[object]]
 class Subscription:
     """The removals in one namespace, whichever process made them. Processes that share a copy share its name."""
 
-    def __init__(self, store: "Store", name: str, now: Callable[[], int]) -> None:
-        self._home, self._name, self._now = store.namespace(NAMESPACE), name, now
+    def __init__(self, home: Operations, name: str, now: Callable[[], int]) -> None:
+        self._home, self._name, self._now = home, name, now
         self._inbox = inbox_of(name)
         self._renewed_at: int | None = None
         self._handled: tuple[datetime | None, int] = None, 0  # an inbox, by its creation, and how much of it

@@ -1,4 +1,4 @@
-"""The same store without `await`. Calls from any thread run on one event loop in a thread of its own."""
+"""The same calls without `await`. Calls from any thread run on one event loop in a thread of its own."""
 
 import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
@@ -6,9 +6,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager, cont
 from datetime import datetime
 from functools import partial
 from inspect import iscoroutine
-from typing import Any, Self, TypeVar, Unpack, cast
-
-from prometheus_client import CollectorRegistry
+from typing import Any, TypeVar, Unpack, cast
 
 from gridctx.admin.health import Health
 from gridctx.admin.inspecting import Inspection
@@ -16,24 +14,12 @@ from gridctx.admin.restoring import Restored
 from gridctx.context import Context, ContextData, current, make_current
 from gridctx.errors import GridctxError, InvalidError
 from gridctx.history import Commit, Summary
+from gridctx.operations import Namespaces, Operations
 from gridctx.runtime.loop_thread import Caller, LoopThread
 from gridctx.settings import Durability, OnConflict, Options
-from gridctx.store import Namespaces, Store, connect
 from gridctx.turns.lease import Lease
 
 T = TypeVar("T")
-
-
-def connect_sync(
-    grid: Any = None,
-    archive: Any = None,
-    *,
-    registry: CollectorRegistry | None = None,
-    on_miss: Callable[..., Any] | None = None,
-    **settings: Any,
-) -> "SyncStore":
-    """As `connect`, for code without `await`. The store is safe from many threads."""
-    return connect(grid, archive, registry=registry, on_miss=on_miss, **settings).as_sync()
 
 
 def current_sync() -> "SyncContext":
@@ -79,27 +65,13 @@ def _listed(items: T) -> T:
     return items if isinstance(items, str) or not isinstance(items, Iterable) else cast(T, tuple(items))
 
 
-class SyncStore:
-    """A `Store` without `await`. Each call is documented there."""
+class SyncOperations:
+    """`Operations` without `await`. Each call is documented there."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Operations) -> None:
         self._store = store
         self._thread = store._connection.thread
         self._run = self._thread.run
-
-    def __enter__(self) -> Self:
-        try:
-            self._run(self._store.__aenter__)
-        except BaseException:
-            self.close()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._thread.close()
 
     @property
     def owner(self) -> str | None:
@@ -108,16 +80,6 @@ class SyncStore:
     @property
     def path(self) -> tuple[str, ...]:
         return self._store.path
-
-    def as_async(self) -> Store:
-        """Return this same view with `await`, for any event loop."""
-        return self._store
-
-    def namespace(self, name: str) -> "SyncStore":
-        return SyncStore(self._store.namespace(name))
-
-    def as_owner(self, user: str) -> "SyncStore":
-        return SyncStore(self._store.as_owner(user))
 
     def open(self, id: str | None = None, **options: Unpack[Options]) -> AbstractContextManager[SyncContext]:
         return self._run_turn(self._store.open(id, **options))

@@ -4,9 +4,8 @@ from gridctx.lazy import extra
 
 with extra("recall"):
     from gridctx.recall.arguments import MOST_HITS, MOST_QUERY
-    from gridctx.recall.models.functions import Embedder
+    from gridctx.recall.models.embedder import Embedder
     from gridctx.recall.records import Document, Hit, Status
-    from gridctx.recall.sync import SyncRecall
-    from gridctx.recall.views import Recall, connect
+    from gridctx.recall.views import Recall, SyncRecall, connect
 
 __all__ = ["MOST_HITS", "MOST_QUERY", "Document", "Embedder", "Hit", "Recall", "Status", "SyncRecall", "connect"]

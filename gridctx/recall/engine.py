@@ -23,7 +23,8 @@ from gridctx.recall.index import state
 from gridctx.recall.index.database import Database, Scope
 from gridctx.recall.index.sqlite import Sqlite
 from gridctx.recall.mirror import Mirror
-from gridctx.recall.models.functions import Models, estimate, home
+from gridctx.recall.models.embedder import estimate
+from gridctx.recall.models.functions import Models, home
 from gridctx.recall.removals import Removals
 from gridctx.recall.upkeep import Upkeep
 from gridctx.runtime.loop_thread import LoopThread

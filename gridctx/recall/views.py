@@ -1,13 +1,13 @@
-"""The calls that an application makes."""
+"""The calls that an application makes, with `await` and without."""
 
 import asyncio
 import json
 import os
 import secrets
-from collections.abc import Awaitable, Callable, Generator, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
 from datetime import UTC, datetime
 from functools import reduce
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from prometheus_client import CollectorRegistry
 
@@ -18,14 +18,13 @@ from gridctx.recall.arguments import Metadata, check_count, check_text, check_ti
 from gridctx.recall.calls import Calls
 from gridctx.recall.engine import Engine
 from gridctx.recall.index.finding import Filters
-from gridctx.recall.models.functions import Embedder, Function, Models, Named
+from gridctx.recall.models.embedder import Embedder, Function
+from gridctx.recall.models.functions import Models, Named
 from gridctx.recall.records import Document, Hit, Status
 from gridctx.runtime.metrics import metrics_for
 from gridctx.settings import read_seconds
 
-if TYPE_CHECKING:
-    from gridctx.recall.sync import SyncRecall
-
+P = ParamSpec("P")
 T = TypeVar("T")
 Owners = str | Iterable[str] | None
 
@@ -92,8 +91,6 @@ class Recall:
 
     def as_sync(self) -> "SyncRecall":
         """Return this same view without `await`."""
-        from gridctx.recall.sync import SyncRecall  # which is built on this module
-
         return SyncRecall(self)
 
     def namespace(self, name: str) -> "Recall":
@@ -211,6 +208,60 @@ class Recall:
     async def _call(self, work: Callable[[Calls], Awaitable[T]]) -> T:
         namespace, owner = reduce(nested, self._store.path, ""), self._store.owner
         return await self._engine.call(lambda parts: work(Calls(parts, namespace, owner)))
+
+
+def _plain(
+    call: Callable[Concatenate[Recall, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["SyncRecall", P], T]:
+    def plain(self: "SyncRecall", /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        return self._recall._engine.run(lambda: call(self._recall, *arguments, **keywords))
+
+    plain.__name__, plain.__doc__ = call.__name__, call.__doc__
+    return plain
+
+
+class SyncRecall:
+    """A `Recall` without `await`, safe from many threads. Each call is documented there."""
+
+    def __init__(self, recall: Recall) -> None:
+        self._recall = recall
+
+    def __enter__(self) -> Self:
+        try:
+            self._recall._engine.run(self._recall._open)
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._recall._engine.shut()
+
+    @property
+    def store(self) -> SyncStore:
+        return self._recall.store.as_sync()
+
+    def as_async(self) -> Recall:
+        return self._recall
+
+    def namespace(self, name: str) -> "SyncRecall":
+        return SyncRecall(self._recall.namespace(name))
+
+    def as_owner(self, user: str) -> "SyncRecall":
+        return SyncRecall(self._recall.as_owner(user))
+
+    add = _plain(Recall.add)
+    update = _plain(Recall.update)
+    get = _plain(Recall.get)
+    delete = _plain(Recall.delete)
+    index = _plain(Recall.index)
+    search = _plain(Recall.search)
+    recent = _plain(Recall.recent)
+    status = _plain(Recall.status)
+    catch_up = _plain(Recall.catch_up)
 
 
 def _check_namespace(store: Store) -> Store:

@@ -1,12 +1,10 @@
 """The OpenAPI document of a table of routes."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from gridctx.server.route import Route
 from gridctx.server.schemas import NAME, NAMED, PROBLEM, TEXT, WRITTEN
-
-if TYPE_CHECKING:
-    from gridctx.server.routes import Route
 
 _ERRORS = {
     400: "The request is not acceptable. Nothing was changed.",
@@ -26,7 +24,7 @@ _ERRORS = {
 }
 
 
-def describe(routes: Sequence["Route"]) -> dict[str, Any]:
+def describe(routes: Sequence[Route]) -> dict[str, Any]:
     paths: dict[str, dict[str, Any]] = {}
     for route in routes:
         paths.setdefault(route.path, {})[route.method.lower()] = _referring(_operation(route))
@@ -41,8 +39,10 @@ def describe(routes: Sequence["Route"]) -> dict[str, Any]:
     }
 
 
-def _operation(route: "Route") -> dict[str, Any]:
-    parameters = [{"name": "id", "in": "path", "required": True, "schema": NAME}] * ("{id}" in route.path)
+def _operation(route: Route) -> dict[str, Any]:
+    parameters = []
+    if "{id}" in route.path:
+        parameters.append({"name": "id", "in": "path", "required": True, "schema": NAME})
     parameters += [
         {"name": name, "in": place, "required": required, "description": description, "schema": schema}
         for name, schema, description, place, required in route.parameters
@@ -62,7 +62,7 @@ def _operation(route: "Route") -> dict[str, Any]:
     return operation
 
 
-def _responses(route: "Route") -> dict[str, Any]:
+def _responses(route: Route) -> dict[str, Any]:
     names = {parameter.name for parameter in route.parameters}
     success: dict[str, Any] = {"description": route.summary}
     if route.gives:
@@ -72,11 +72,27 @@ def _responses(route: "Route") -> dict[str, Any]:
     responses = {str(route.status): success}
     if "If-None-Match" in names:
         responses["304"] = {"description": "The context is at the tip in If-None-Match."}
-    errors = [400, 403, 500, 503] + [401, 429] * bool(route.role) + [404, 413] * ("namespace" in names)
-    errors += [409, 422] * route.is_change + [408, 415] * bool(route.body) + [412] * ("If-Match" in names)
-    errors += [409] * route.needs_index
     problem = {"application/problem+json": {"schema": PROBLEM}}
-    return responses | {str(status): {"description": _ERRORS[status], "content": problem} for status in sorted(errors)}
+    for status in sorted(_error_statuses(route, names)):
+        responses[str(status)] = {"description": _ERRORS[status], "content": problem}
+    return responses
+
+
+def _error_statuses(route: Route, parameters: set[str]) -> set[int]:
+    statuses = {400, 403, 500, 503}
+    if route.role:
+        statuses |= {401, 429}
+    if "namespace" in parameters:
+        statuses |= {404, 413}
+    if "If-Match" in parameters:
+        statuses.add(412)
+    if route.is_change:
+        statuses |= {409, 422}
+    if route.body:
+        statuses |= {408, 415}
+    if route.needs_index:
+        statuses.add(409)
+    return statuses
 
 
 def _referring(data: Any) -> Any:

@@ -1,10 +1,6 @@
 """Every route. This table drives the router, the check of roles, the checks of input, and the OpenAPI document."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from functools import cache
-
-from aiohttp import web
 
 from gridctx.chain.redaction import SHORTEST
 from gridctx.server import feed, memory, reads, status, writes
@@ -12,48 +8,10 @@ from gridctx.server import parameters as p
 from gridctx.server import schemas as s
 from gridctx.server.calls import Call
 from gridctx.server.openapi import describe
-from gridctx.server.parsing import JSON, MERGE_PATCH, Parameter
+from gridctx.server.parsing import JSON, MERGE_PATCH
 from gridctx.server.replies import answer
+from gridctx.server.route import DOCUMENTS_PATH, Route
 from gridctx.web import Reply
-
-
-@dataclass(frozen=True, slots=True)
-class Route:
-    method: str
-    path: str
-    role: str | None
-    """The least that its token needs. None for a route that needs no token."""
-    handler: Callable[[Call], Awaitable[Reply | web.StreamResponse]]
-    """Its name is the operation's id, and the action in the audit log."""
-    summary: str
-    gives: s.Schema | None
-    takes: tuple[Parameter, ...] = ()
-    body: s.Schema | None = None
-    status: int = 200
-    media_type: str = JSON
-    is_final: bool = False
-    """It destroys content, so its entry in the audit log has to reach the archive first."""
-    needs_index: bool = False
-
-    @property
-    def name(self) -> str:
-        return self.handler.__name__
-
-    @property
-    def is_change(self) -> bool:
-        return self.method != "GET" and self.role != "reader"  # a search is a POST only to keep its text out of the URL
-
-    @property
-    def is_about_documents(self) -> bool:
-        return self.path.startswith(_DOCUMENTS)
-
-    @property
-    def parameters(self) -> tuple[Parameter, ...]:
-        return (*(p.NAMESPACE, p.OWNER, p.ID) * ("{id}" in self.path), *self.takes, *(p.KEY,) * self.is_change)
-
-    @property
-    def body_types(self) -> tuple[str, ...]:
-        return (MERGE_PATCH, JSON) if self.handler is writes.patch else (JSON,)
 
 
 async def openapi(call: Call) -> Reply:
@@ -70,7 +28,7 @@ def _page(item: s.Schema) -> s.Schema:
 
 
 _ALL, _ONE = "/v1/contexts", "/v1/contexts/{id}"
-_DOCUMENTS, _DOCUMENT = "/v1/documents", "/v1/documents/{id}"
+_DOCUMENTS, _DOCUMENT = DOCUMENTS_PATH, DOCUMENTS_PATH + "/{id}"
 _VIEW = p.NAMESPACE, p.OWNER
 _COUNT, _ID = s.record(count=s.COUNT), s.record(id=s.TEXT)
 _WORDS = s.TEXT | {"minLength": 1}
@@ -106,7 +64,8 @@ ROUTES = (
     Route("POST", f"{_ONE}/messages", "writer", writes.append, "Add messages, creating the context if need be",
           s.WRITTEN, p.TURN, s.record(messages=s.array(s.VALUE) | {"minItems": 1})),
     Route("PATCH", _ONE, "writer", writes.patch, "Change the parts by a JSON Merge Patch",
-          s.WRITTEN, p.TURN, s.record(optional={part: s.nullable(schema) for part, schema in s.PARTS.items()})),
+          s.WRITTEN, p.TURN, s.record(optional={part: s.nullable(schema) for part, schema in s.PARTS.items()}),
+          body_types=(MERGE_PATCH, JSON)),
     Route("POST", f"{_ONE}/revert", "writer", writes.revert, "Go back to a version or a tip, by a new commit",
           s.WRITTEN, p.TURN, s.record(to=s.PLACE)),
     Route("POST", f"{_ONE}/fork", "writer", writes.fork, "Copy a context",

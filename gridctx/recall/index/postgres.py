@@ -7,15 +7,13 @@ import itertools
 import logging
 import secrets
 
-from cachetools import TTLCache
-
 from gridctx import CorruptError, GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
 from gridctx.backends.postgres import failures
 from gridctx.backends.postgres.pool import Link, Pool
 from gridctx.backends.postgres.source import Source
 from gridctx.recall.index import tables
 from gridctx.recall.index.database import Database, Scope, Session, T, Work
-from gridctx.recall.index.postgres_session import TYPES, VECTORS_SCHEMA, PostgresSession, guards
+from gridctx.recall.index.postgres_session import TYPES, VECTORS_SCHEMA, PostgresSession, Schema, guards
 
 # The planner cannot guess how many rows the policy admits, and every statement is written for an index.
 _PLANS = "SET LOCAL jit = off; SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off"
@@ -27,11 +25,10 @@ log = logging.getLogger("gridctx")
 
 class Postgres(Database):
     def __init__(self, source: Source, timeout: float) -> None:
-        self.address, self.schema = source.address, f'"{source.schema}"'
+        self.address = source.address
+        self._schema = Schema(source.schema, source.address)
         self.lock = f"hashtextextended('gridctx.recall {source.schema}', 0)"
-        self.search_path = f"{self.schema}, public"  # where pgvector goes, if it is not installed yet
-        self.sizes: TTLCache[str, float] = TTLCache(1, ttl=60)
-        self._pool, self._name, self._is_open = Pool(source, timeout), source.schema, False
+        self._pool, self._is_open = Pool(source, timeout), False
 
     async def open(self) -> None:
         await self._run(f"{_WRITING}; SELECT pg_advisory_xact_lock({self.lock} + 1)", Scope(), self._set_up)
@@ -52,12 +49,13 @@ class Postgres(Database):
         [(encoding, has_schema, has_tables)] = await session.fetch(
             """SELECT current_setting('server_encoding'), EXISTS (SELECT FROM pg_namespace WHERE nspname = ?),
             EXISTS (SELECT FROM pg_tables WHERE schemaname = ? AND tablename = 'recall_state')""",
-            *[self._name] * 2,
+            self._schema.name,
+            self._schema.name,
         )
         if encoding != "UTF8":
             raise InvalidError(f"{self.address} has the encoding {encoding}; gridctx needs a database in UTF8")
         if not has_tables:
-            statements = [f"CREATE SCHEMA {self.schema}"] * (not has_schema)
+            statements = [f"CREATE SCHEMA {self._schema.quoted}"] * (not has_schema)
             statements += tables.creation(name=secrets.token_hex(8), **TYPES)
             statements += ["ALTER TABLE recall_postings ALTER postings SET STORAGE EXTERNAL"]  # they do not compress
             for statement in itertools.chain(statements, *map(guards, tables.GUARDED)):
@@ -70,14 +68,15 @@ class Postgres(Database):
         if not is_guarded:
             log.warning("Row-level security does not bind this role at %s; connect as a plain one", self.address)
         for schema, _ in await session.fetch(VECTORS_SCHEMA):
-            self.search_path = f"{self.schema}, {schema}"
+            self._schema.pgvector_schema = schema
 
     async def _run(self, begin: str, scope: Scope, work: Work[T]) -> T:
         async with self._pool.room:
             link, is_committing = await self._take(), False
             try:
-                await link.connection.execute(f"{begin}; SET LOCAL search_path = {self.search_path}; {_setting(scope)}")
-                result = await work(PostgresSession(self, link, scope))
+                search_path = f"SET LOCAL search_path = {self._schema.search_path}"
+                await link.connection.execute(f"{begin}; {search_path}; {_setting(scope)}")
+                result = await work(PostgresSession(self._schema, link, scope))
                 is_committing = begin != _READING
                 await link.connection.execute("COMMIT")
             except BaseException as error:
@@ -103,8 +102,8 @@ class Postgres(Database):
             return OutcomeUnknownError(f"A write was not confirmed by {self.address} ({cause})")
         if code == failures.NO_PRIVILEGE:
             return InvalidError(
-                f"This role lacks a right at {self.address}. It has to own the schema {self.schema}, or be allowed to "
-                "create it; and for vectors, a superuser has to run CREATE EXTENSION vector once."
+                f"This role lacks a right at {self.address}. It has to own the schema {self._schema.quoted}, or be "
+                "allowed to create it; and for vectors, a superuser has to run CREATE EXTENSION vector once."
             )
         if code in failures.DAMAGED:
             return CorruptError(f"The tables of {self.address} are not as gridctx made them ({cause})")

@@ -6,17 +6,15 @@ import json
 import re
 from collections.abc import Callable, Coroutine, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from cachetools import TTLCache
 
 from gridctx import InvalidError
 from gridctx.backends.postgres.pool import Link
 from gridctx.recall.index.database import Numbers, Scope, Scored, Session, T, numbers
 from gridctx.recall.models.bert import Matrix
-
-if TYPE_CHECKING:
-    from gridctx.recall.index.postgres import Postgres
 
 EXACT_UP_TO = 5000
 """Among so few chunks, reading all their vectors is quicker than walking the graph past everyone else's."""
@@ -36,9 +34,22 @@ _ADMITTED = """(SELECT current_setting('gridctx.namespace', true)) IN ('*', '=' 
 VECTORS_SCHEMA = "SELECT extnamespace::regnamespace::text, extversion FROM pg_extension WHERE extname = 'vector'"
 
 
+class Schema:
+    """Where the index's tables are, and what all its sessions know of them."""
+
+    def __init__(self, name: str, address: str) -> None:
+        self.name, self.quoted, self.address = name, f'"{name}"', address
+        self.sizes: TTLCache[str, float] = TTLCache(1, ttl=60)
+        self.pgvector_schema = "public"  # where pgvector goes, if it is not installed yet
+
+    @property
+    def search_path(self) -> str:
+        return f"{self.quoted}, {self.pgvector_schema}"
+
+
 class PostgresSession(Session):
-    def __init__(self, database: "Postgres", link: Link, scope: Scope) -> None:
-        self._database, self._link, self.scope = database, link, scope
+    def __init__(self, schema: Schema, link: Link, scope: Scope) -> None:
+        self._schema, self._link, self.scope = schema, link, scope
 
     async def fetch(self, statement: str, *arguments: object) -> list[Any]:
         return await (await self._link.statement(_translate(statement))).fetch(*map(_argument, arguments))
@@ -48,17 +59,17 @@ class PostgresSession(Session):
             await self._link.connection.executemany(_translate(statement), rows)
 
     async def renew_vectors(self, dimensions: int) -> None:
-        database = self._database
+        schema = self._schema
         if not await self.fetch("SELECT FROM pg_available_extensions WHERE name = 'vector'"):
-            raise InvalidError(f"{database.address} lacks pgvector, which vectors need")
+            raise InvalidError(f"{schema.address} lacks pgvector, which vectors need")
         await self.fetch("CREATE EXTENSION IF NOT EXISTS vector SCHEMA public")
-        [(schema, version)] = await self.fetch(VECTORS_SCHEMA)
+        [(pgvector_schema, version)] = await self.fetch(VECTORS_SCHEMA)
         if [int(part) for part in re.findall("[0-9]+", version)] < [0, 8]:
-            raise InvalidError(f"{database.address} has pgvector {version}; gridctx needs 0.8 or later")
-        database.search_path = f"{database.schema}, {schema}"
+            raise InvalidError(f"{schema.address} has pgvector {version}; gridctx needs 0.8 or later")
+        schema.pgvector_schema = pgvector_schema
         for statement in (
-            f"SET LOCAL search_path = {database.search_path}",
-            f"DROP TABLE IF EXISTS {database.schema}.recall_vectors",
+            f"SET LOCAL search_path = {schema.search_path}",
+            f"DROP TABLE IF EXISTS {schema.quoted}.recall_vectors",
             f"""CREATE TABLE recall_vectors (address BIGINT PRIMARY KEY, namespace {TYPES["text"]} NOT NULL,
                 owner {TYPES["text"]} NOT NULL, vector halfvec({dimensions}) NOT NULL)""",
             "ALTER TABLE recall_vectors ALTER vector SET STORAGE MAIN",
@@ -99,9 +110,9 @@ class PostgresSession(Session):
 
     async def _vectors_in_all(self) -> float:
         """By the last analysis, and of every tenant."""
-        if (count := self._database.sizes.get("vectors")) is None:
+        if (count := self._schema.sizes.get("vectors")) is None:
             [(count,)] = await self.fetch("SELECT reltuples FROM pg_class WHERE oid = 'recall_vectors'::regclass")
-            self._database.sizes["vectors"] = count
+            self._schema.sizes["vectors"] = count
         return float(count)
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from gridctx import InvalidError
 from gridctx.recall.models.bert import Matrix
+from gridctx.recall.models.embedder import Embedder
 from gridctx.recall.models.files import Model
-from gridctx.recall.models.functions import Embedder
 
 _EMBEDDERS = {
     "english": "intfloat/e5-small-v2",
