@@ -18,6 +18,7 @@ from gridctx.errors import (
 )
 from gridctx.history import Summary, summarise
 from gridctx.lifecycle import remover
+from gridctx.lifecycle.upgrade import flush_old_heads
 from gridctx.tiers.archive import Archived
 from gridctx.tiers.scan import old_heads
 from gridctx.turns.replica import Replica
@@ -38,6 +39,7 @@ async def list_contexts(
     on_error: Callable[[GridctxError], object] | None,
 ) -> AsyncIterator[Summary]:
     after = None if cursor is None else _read_cursor(namespace, cursor)
+    await flush_old_heads(replica)
     while limit != 0:  # again, for as many as had expired or were damaged
         asked, read = limit, 0
         async for row in rows(replica, namespace, owner, after, limit):

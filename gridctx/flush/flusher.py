@@ -51,7 +51,7 @@ class Flusher:
         self.backlog = Backlog(tiers)
         self._queues = KeyQueues(_Shared)
         self._ticks = count()
-        self._used: dict[str, None] = {}  # contexts that have been read, and are to be loaded or kept from expiring
+        self._read: dict[str, Head] = {}  # see `note_use`
         self._in_background: set[str] = set()
         self._loops = Tasks(tiers.loop)
 
@@ -139,12 +139,9 @@ class Flusher:
             self._flush_in_background(key)
 
     def note_use(self, key: str, stored: StoredHead) -> None:
-        """Have a context that was only read loaded into the grid, or kept there, without a write for every read."""
-        head = stored.head
-        if stored.epoch and head.version:
-            idle_for = (self._tiers.runtime.now() - head.used_at) / MICROSECONDS
-            if not head.is_confirmed or idle_for > self._settings.idle_after / 4:
-                self._used[key] = None
+        """Look after a context that was only read, in the background, and without a write for every read."""
+        if stored.epoch and stored.head.version and self._needs_loading(key, stored.head):
+            self._read[key] = stored.head
 
     async def relieve(self, key: str, full: BacklogError) -> None:
         """Make room for a commit, or refuse it at once if flushes are failing."""
@@ -185,6 +182,7 @@ class Flusher:
                 span.end(commits=head.version - after)
         if flushed:
             shared.flushed, shared.synchronised_at = flushed, -1
+            self._read.pop(key, None)
             self.backlog.release_found(key, head)
             self.sealer.note_growth(key, head, after)
         return flushed
@@ -211,6 +209,16 @@ class Flusher:
             self.backlog.release_found(key, stored.head)
         if self.backlog.is_left(key, kept):
             self.sealer.note_growth(key, (await self.flush(key)).archived.head, 0)
+
+    def _needs_loading(self, key: str, head: Head) -> bool:
+        """It may not be in the grid, or be about to expire; or show a change whose writer died before its flush."""
+        idle_for = (self._tiers.runtime.now() - head.used_at) / MICROSECONDS
+        return (
+            not head.is_confirmed
+            or head.deleting
+            or idle_for > self._settings.idle_after / 4
+            or not (head.unflushed or self.is_known_archived(key, head, head.version))
+        )
 
     async def _load(self, key: str) -> None:
         flushed = await self.flush(key, loads=True)
@@ -248,7 +256,7 @@ class Flusher:
     async def _flush_regularly(self) -> None:
         while True:
             await asyncio.sleep(self._settings.flush_interval / 2)  # the other half is for the flush itself
-            for key in [*self.backlog.keys(), *self._used]:
+            for key in [*self.backlog.keys(), *self._read]:
                 self._flush_in_background(key)
 
     def _flush_in_background(self, key: str) -> None:
@@ -259,7 +267,7 @@ class Flusher:
 
     async def _flush_quietly(self, key: str) -> None:
         try:
-            if self._used.pop(key, False) is None:
+            if (head := self._read.pop(key, None)) and self._needs_loading(key, head):
                 await self._try(key, self._load)  # the next read asks again
             error = await self._try(key, self._flush_backlog) if key in self.backlog else None
         finally:

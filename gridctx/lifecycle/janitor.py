@@ -7,15 +7,14 @@ grid is searched only for commits of grid durability, after a death or a grid fa
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 
-from gridctx.chain.head import Head
-from gridctx.chain.roster import ROSTER_KEY, UPGRADED
-from gridctx.errors import CorruptError, GridctxError
+from gridctx.errors import GridctxError
 from gridctx.lifecycle.remover import clear_up, remove_ended
 from gridctx.lifecycle.rewrite import Rewrite
+from gridctx.lifecycle.stranded import flush_heads, side_by_side
+from gridctx.lifecycle.upgrade import finish_upgrade
 from gridctx.tiers.archive import Archived
-from gridctx.tiers.scan import scan_heads
 from gridctx.turns.replica import Replica
 
 log = logging.getLogger("gridctx")
@@ -63,10 +62,10 @@ class Janitor:
         done: set[str] = set()
         while self._is_on_duty():
             keys = await archive.ask(archive.server.due_keys(self._tiers.runtime.now(), _DUE_AT_ONCE))
-            await self._each([key for key in keys if key not in done], attend)
+            await side_by_side(self._replica, [key for key in keys if key not in done], attend)
             while to_trim:
                 batch, to_trim[:] = to_trim[:_TRIMS_AT_ONCE], to_trim[_TRIMS_AT_ONCE:]
-                await self._each(batch, lambda key: Rewrite(self._replica, key).trim_if_due())
+                await side_by_side(self._replica, batch, lambda key: Rewrite(self._replica, key).trim_if_due())
             if len(keys) < _DUE_AT_ONCE or done.issuperset(keys):
                 return
             done = set(keys)
@@ -98,7 +97,7 @@ class Janitor:
         """It waits for one quiet interval, since a grid merges its data after its members have joined."""
         before, self._scan_seen = self._scan_seen, self._trust.record.scan
         if before and before == self._scan_seen and self._tiers.grid.is_reachable and self._is_searcher():
-            await self._flush_heads(lambda head: head.unflushed > 0)
+            await flush_heads(self._replica, lambda head: head.unflushed > 0)
             await self._trust.change(lambda record: record._replace(scan=0) if record.scan == before else record)
 
     def _is_searcher(self) -> bool:
@@ -108,35 +107,5 @@ class Janitor:
         return able[-1:] == [self._trust.name]
 
     async def _finish_upgrade(self) -> None:
-        """Once no replica of format 1 is alive, flush its heads. A store on one database then empties that table."""
-        tiers, trust, grid = self._tiers, self._trust, self._tiers.grid
-        if not (tiers.settings.janitor and trust.wants_grid and grid.is_reachable):
-            return
-        if grid.old_roster and grid.old_roster.alive_until < tiers.runtime.now():
-            await self._flush_heads(lambda head: not head.store)
-            await grid.write(ROSTER_KEY, lambda _: UPGRADED)
-            await trust.probe_grid(writes=False)
-        if trust.is_one_database and not grid.old_roster:
-            record = await trust.change(lambda record: record)  # which ends the epoch of that table
-            if record.incarnation is None and trust.permits(trust.newest_grid_epoch, 0):
-                await self._flush_heads(lambda head: True)
-                await trust.change(lambda record: record._replace(has_left_grid_table=True))
-
-    async def _flush_heads(self, is_wanted: Callable[[Head], bool]) -> None:
-        async for heads in scan_heads(self._tiers):
-            keys = [key for key, head in heads.items() if isinstance(head, Head) and is_wanted(head)]
-            await self._each(keys, self._replica.flusher.flush)
-
-    async def _each(self, keys: Iterable[str], work: Callable[[str], Awaitable[object]]) -> None:
-        """Work on contexts side by side. A damaged one is reported; any other failure ends the chore."""
-
-        async def one(key: str) -> None:
-            try:
-                await self._replica.with_retries(key, lambda: work(key))
-            except CorruptError as error:
-                self._tiers.metrics.upkeep_failures.inc()
-                log.error("The janitor left a context alone: %s", error)
-
-        for outcome in await asyncio.gather(*map(one, keys), return_exceptions=True):
-            if outcome:
-                raise outcome
+        if self._tiers.settings.janitor:
+            await finish_upgrade(self._replica)

@@ -124,10 +124,13 @@ class GridTier:
         if not self._is_upgraded and await self._read_roster() is None:
             await self.write(ROSTER_KEY, lambda data: data or UPGRADED)
         has_gone_back = found and before and found.id == before.id and found.revision < before.revision
-        if found is None or has_gone_back:
+        if found is None:
+            ours = GridRecord(store, self._runtime.nonce(), revision).encode()
+            self.record = _decode(await self.write(STORE_KEY, lambda data: data if data and _decode(data) else ours))
+        elif has_gone_back:
             await self.start_anew(store, revision)
         elif writes or not self.is_reachable:
-            self.record = GridRecord.decode(await self.write(STORE_KEY, lambda data: _at_least(data, found, revision)))
+            self.record = _decode(await self.write(STORE_KEY, lambda data: _at_least(data, found, revision)))
         else:
             self.record = found
         assert self.record
@@ -181,14 +184,7 @@ class GridTier:
             self.give_up(str(error))
 
     async def _read_record(self) -> GridRecord | None:
-        """A damaged one is as good as none."""
-        data = await self.ask(self.server.get(STORE_KEY))
-        try:
-            return None if data is None else GridRecord.decode(data)
-        except NewerFormatError:
-            raise
-        except CorruptError:
-            return None
+        return _decode(await self.ask(self.server.get(STORE_KEY)))
 
     async def _read_roster(self) -> bytes | None:
         data = await self.ask(self.server.get(ROSTER_KEY))
@@ -205,8 +201,18 @@ class GridTier:
         return found
 
 
+def _decode(data: bytes | None) -> GridRecord | None:
+    """A damaged one is as good as none."""
+    try:
+        return None if data is None else GridRecord.decode(data)
+    except NewerFormatError:
+        raise
+    except CorruptError:
+        return None
+
+
 def _at_least(data: bytes | None, found: GridRecord, revision: int) -> bytes:
-    present = found if data is None else GridRecord.decode(data)
+    present = _decode(data) or found
     if present[:2] != found[:2]:  # another replica has given it a new id meanwhile
         return present.encode()
     return present._replace(revision=max(present.revision, revision)).encode()

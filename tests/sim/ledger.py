@@ -8,17 +8,10 @@ from gridctx.backends.interfaces import BlockId
 from gridctx.chain import record
 from gridctx.chain.block import read_bodies
 from gridctx.chain.commit import ROOT, Commit, next_tip
-from gridctx.chain.head import Head
+from gridctx.chain.head_format import decode_head
+from gridctx.tiers.archive import Archived
 from gridctx.values.ops import appended_messages
-
-
-class Violation(AssertionError):
-    """A promise was broken."""
-
-
-def require(condition, promise, complaint):
-    if not condition:
-        raise Violation(f"promise {promise}: {complaint}")
+from tests.sim.promises import Promise, require
 
 
 class Stored(NamedTuple):
@@ -47,19 +40,27 @@ class Ledger:
             row = archive.heads.get(key)
             if row is not None and row is not self._rows.get(key):
                 self._rows[key] = row
-                head = Head.decode(row.data)
+                head = Archived.of(row).head
                 self._pieces[key] = head.piece_names()
                 self._check_blocks(key)
                 self._take(key, head)
             elif row is not None:
                 self._check_blocks(key)
 
+    def has(self, id, place):
+        """Say whether the archive has held this generation, version and tip."""
+        generation, version, tip = place
+        chain = self.chains[id][generation]
+        return version == 0 or (version <= len(chain) and chain[version - 1].tip == tip)
+
     def unsealed(self, key, data):
         """Return the tokens among the unsealed commits of a head in the grid, and the id if it is a fork's."""
         if data is None or not record.is_kind(data, record.Kind.HEAD):
             return set()
         found = set()
-        for link in Head.decode(data).links:
+        for link in decode_head(data).links:
+            if isinstance(link.data, int):  # it has been shed, so the archive has it
+                continue
             with suppress(KeyError):  # a large commit's block has gone, so the archive has dealt with it
                 messages = appended_messages(Commit.decode(self._bodies(key, link.data)[0]).ops)
                 found |= {key[1:]} if key.startswith("\x1ffork") else {message.get("token") for message in messages}
@@ -67,11 +68,19 @@ class Ledger:
 
     def _check_blocks(self, key):
         lacking = [name for name in self._pieces[key] if (key, name) not in self.run.archive.blocks]
-        require(not lacking, 6, f"the archive's head of {key[1:]} names blocks that are gone: {sorted(lacking)}")
+        require(
+            not lacking,
+            Promise.OUTAGE,
+            f"the archive's head of {key[1:]} names blocks that are gone: {sorted(lacking)}",
+        )
 
     def _take(self, key, head):
         id, now = key[1:], self.run.loop.time()
-        require(head.generation >= self.generations[id], 7, f"the archive took {id} back to an older generation")
+        require(
+            head.generation >= self.generations[id],
+            Promise.DELETED,
+            f"the archive took {id} back to an older generation",
+        )
         if head.generation > self.generations[id]:
             self.run.note(f"archive: {id} has generation {head.generation}")
             self.generations[id] = head.generation
@@ -84,16 +93,24 @@ class Ledger:
         parts += [(link.data, at, link.tip) for at, link in enumerate(head.links, head.sealed + 1)]
         for data, last, last_tip in parts:
             if last <= len(chain):
-                require(chain[last - 1].tip == last_tip, 5, f"the archive's chain of {id} changed by version {last}")
+                require(
+                    chain[last - 1].tip == last_tip,
+                    Promise.DURABLE,
+                    f"the archive's chain of {id} changed by version {last}",
+                )
                 tip, version = last_tip, last
                 continue
             for body in self._bodies(key, data):
                 before, tip, version = tip, next_tip(tip, body), version + 1
                 if version <= len(chain):
-                    require(chain[version - 1].tip == tip, 5, f"the archive's chain of {id} changed at {version}")
+                    require(
+                        chain[version - 1].tip == tip,
+                        Promise.DURABLE,
+                        f"the archive's chain of {id} changed at {version}",
+                    )
                 else:
                     self._append(id, head.generation, Stored(Commit.decode(body), tip, now, before))
-        require(head.version == len(chain), 5, f"the archive took {id} back to version {head.version}")
+        require(head.version == len(chain), Promise.DURABLE, f"the archive took {id} back to version {head.version}")
 
     def _append(self, id, generation, stored):
         self.chains[id][generation].append(stored)
@@ -101,7 +118,7 @@ class Ledger:
             if id.startswith("fork") or "token" not in message:
                 continue
             places = self.places[message["token"]]
-            require(generation not in places, 3, f"token {message['token']} was stored twice in {id}")
+            require(generation not in places, Promise.WHOLE, f"token {message['token']} was stored twice in {id}")
             places[generation] = stored
 
     def _bodies(self, key, data):

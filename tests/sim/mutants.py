@@ -5,6 +5,12 @@ import textwrap
 from contextlib import contextmanager
 from types import CodeType
 
+from gridctx.tiers.loader import Loader
+from gridctx.tiers.shared import Tiers
+from gridctx.tiers.writer import Writer
+from gridctx.turns.terms import Terms
+from gridctx.turns.write import Write
+
 from gridctx.chain import block, rescue
 from gridctx.chain.head import Head
 from gridctx.chain.state import State
@@ -14,16 +20,11 @@ from gridctx.flush.reconcile import Reconciler
 from gridctx.lifecycle.janitor import Janitor
 from gridctx.lifecycle.remover import Remover
 from gridctx.tiers.blocks import Blocks
-from gridctx.tiers.loader import Loader
 from gridctx.tiers.reader import Reader
-from gridctx.tiers.shared import Tiers
-from gridctx.tiers.writer import Writer
 from gridctx.turns import lock
 from gridctx.turns.lock import Lock
 from gridctx.turns.opening import Opening
 from gridctx.turns.replica import Replica
-from gridctx.turns.terms import Terms
-from gridctx.turns.write import Write
 from gridctx.values import diff
 
 MUTANTS = {

@@ -6,11 +6,12 @@ A request that has been sent takes effect even if its caller is cancelled or its
 import inspect
 
 from gridctx import OutcomeUnknownError, UnavailableError
-from gridctx.backends.interfaces import Archive, Grid
-from gridctx.lifecycle.roster import ROSTER_KEY
+from gridctx.backends.interfaces import STORE_KEY, Archive, Grid
+from tests.world import is_about_contexts
 
-WRITES = {"put_if_absent", "replace_if_same", "remove_if_same", "put_blocks", "remove_blocks"}
-WRITES |= {"write_heads", "remove_head", "write_blocks"}
+GROWING = {"put_if_absent", "replace_if_same", "replace_expiring", "put_blocks"}
+BATCHED = {"write_heads", "append_to_heads", "shorten_heads", "write_blocks"}
+WRITES = GROWING | BATCHED | {"remove_if_same", "remove_blocks", "remove_head"}
 
 REQUEST_FAULTS = ["lost reply", "lost request", "delayed", "run twice", "stall"]
 
@@ -37,14 +38,19 @@ class Link:
             raise UnavailableError("the replica has crashed")
         reply = run.loop.create_future()
         outage = run.outage(self.tier, self.node)
-        if outage == "down":
+        if is_about_contexts(method, arguments):
+            run.note_route(self.node)
+            outage = None if outage == "record lost" else outage
+        if outage == "full":
+            outage = "down" if method in GROWING else None
+        if outage in ("down", "record lost"):
             self._later(self._answer, reply, UnavailableError(f"the {self.tier} is down"))
         elif outage == "silent":
             run.loop.call_later(run.settings["timeout"], self._answer, reply, self._failure(method))
         else:
             faults = run.request_faults[self.tier]
             fault = rng.choice(faults) if faults and rng.random() < run.fault_rate else None
-            if fault and arguments[0] != ROSTER_KEY:
+            if fault and is_about_contexts(method, arguments):
                 run.note(f"FAULT {fault}: {self.node.name} -> {self.tier}.{method}({run.about(arguments[0])})")
             self._send(method, arguments, reply, fault)
         return await reply
@@ -62,7 +68,7 @@ class Link:
                 answer = self._failure(method) if fault == "lost reply" else result
                 self._later(self._answer, reply, answer, long=fault in ("stall", "lost reply") and not stalls_request)
 
-        if fault == "lost request" and method in ("write_heads", "write_blocks"):  # part of a batch gets through
+        if fault == "lost request" and method in BATCHED:  # part of a batch gets through
             half = list(arguments[0].items() if method == "write_blocks" else arguments[0])[1::2]
             arguments = (dict(half) if method == "write_blocks" else half,)
             fault = "delayed"
@@ -98,16 +104,15 @@ def _linked(interface, **members):
     def forward(name):
         return lambda self, *arguments: self.call(name, *arguments)
 
-    forwarded = {name: forward(name) for name, item in vars(interface).items() if inspect.iscoroutinefunction(item)}
+    names = [name for name, item in vars(interface).items() if inspect.iscoroutinefunction(item)]
+    forwarded = {name: forward(name) for name in names if not name.startswith("_")}
     return type(f"{interface.__name__}Link", (Link, interface), forwarded | members)
 
 
 async def _scan(self):
-    await self.call("get", ROSTER_KEY)  # takes as long, and fails as often, as any read
+    await self.call("get", STORE_KEY)  # takes as long, and fails as often, as any read
     yield list(self.target().heads)
 
 
-GridLink = _linked(
-    Grid, scan=_scan, get_many=Grid.get_many, membership=lambda self: f"{self.run.epoch}.{self.node.side}"
-)
+GridLink = _linked(Grid, scan=_scan, get_many=Grid.get_many, membership=lambda self: self.target().members)
 ArchiveLink = _linked(Archive)

@@ -12,18 +12,22 @@ from prometheus_client import CollectorRegistry
 
 from gridctx import CorruptError, Store, UnavailableError
 from gridctx.backends.memory import MemoryArchive, MemoryGrid
-from gridctx.chain import block, head, sealing
+from gridctx.chain import block, head, sealing, shedding
 from gridctx.chain.commit import RESCUED
-from gridctx.chain.head import Head
-from gridctx.chain.placeholders import is_placeholder
+from gridctx.chain.head_format import decode_head
+from gridctx.chain.keys import is_context_key
 from gridctx.connection import Connection
-from gridctx.lifecycle.roster import ROSTER_KEY
+from gridctx.flush import sealer
+from gridctx.runtime import batching
 from gridctx.runtime.clock import Runtime
+from gridctx.tiers import grid as grid_tier
+from gridctx.tiers import trust
 from tests.sim import checks
-from tests.sim.ledger import Ledger, Violation
+from tests.sim.ledger import Ledger
 from tests.sim.network import REQUEST_FAULTS, ArchiveLink, GridLink
+from tests.sim.promises import Promise, Violation
 from tests.sim.work import EXPECTED, WEIGHTS, Call, Record
-from tests.world import EPOCH, VirtualLoop, crash
+from tests.world import EPOCH, VirtualLoop, crash, keys_in
 
 SETTINGS = {
     "timeout": 2.0,
@@ -34,26 +38,35 @@ SETTINGS = {
     "janitor_interval": 0.7,
     "watch_interval": 0.2,
 }
-GRID_FAULTS = ["key lost", "rollback", "grid wiped", "split brain"]
-OTHER_FAULTS = ["crash", "restart", "grid outage", "archive outage", "clock jump", "holder stalls"]
+GRID_FAULTS = ["key lost", "rollback", "grid wiped", "old snapshot", "split brain"]
+GRID_OUTAGES = ["grid outage", "grid full", "replica without grid"]
+OTHER_FAULTS = ["crash", "restart", "archive outage", "record outage", "clock jump", "holder stalls", *GRID_OUTAGES]
+OUTAGES = {
+    "grid outage": ("grid", ["down", "silent"]),
+    "grid full": ("grid", ["full"]),
+    "archive outage": ("archive", ["down", "silent"]),
+    "record outage": ("archive", ["record lost"]),  # the shard that has the store record
+}
 LONGEST_SKEW = 1.0
 # Some races need several rare things at once. A share of the runs has only what one family of them needs:
 # the kinds of work, the faults, and the faults on requests to the grid and to the archive.
 FOCUSES = {
-    "loads": (["append", "get", "evict", "evict", "evict"], [], [], ["stall"]),
+    "loads": (["append", "get", "get", "evict"], ["key lost"], ["delayed"], ["stall"]),
+    "failing grids": (["append", "get", "count", "delete"], GRID_FAULTS + GRID_OUTAGES, [], []),
+    "cut off": (["append", "get", "get"], ["split brain", "grid outage", "archive outage", "record outage"], [], []),
     "deletes": (["append", "evict", "evict", "delete", "delete"], [], ["stall"], ["stall"]),
     "minted ids": (["minted_turn"], [], ["delayed", "lost reply", "stall"], []),
     "locks": (["locked_turn"], ["holder stalls"], [], []),
     "keys": (["twins", "get"], ["crash", "key lost", "rollback"], [], []),
-    "rescues": (["append", "count", "flush"], ["crash", "split brain", "rollback"], [], []),
+    "rescues": (["append", "count", "turn", "flush"], ["crash", "split brain", "rollback", "key lost"], [], []),
     "retries": (["append"], ["grid outage"], ["run twice"], []),
 }
-FOCUS_CYCLE = 24  # of this many seeds in a row, the first have a focus each
+FOCUS_CYCLE = 30  # of this many seeds in a row, the first have a focus each
 REGISTRY = CollectorRegistry()
 
 
 def small_sizes():
-    """Shrink the store's sizes, so that a few dozen commits reach every kind of block."""
+    """Shrink sizes, so that a few dozen commits reach every kind of block; and its waits likewise."""
     stack = ExitStack()
     for module, name, value in [
         (block, "INLINE_LIMIT", 600),
@@ -63,22 +76,31 @@ def small_sizes():
         (sealing, "_LARGEST_NEW", 600),
         (sealing, "_MERGED", (900, 2500)),
         (sealing, "_LEAST_REPLAY", 100),
+        (sealer, "MOST_UNSEALED", 6),
+        (block, "COMMIT_SLOTS", 4),
+        (shedding, "COMMIT_SLOTS", 4),
+        (shedding, "_MOST_KEPT", 150),
+        (trust, "LEASE", 0.3),
+        (grid_tier, "PATIENCE", 0.2),
+        (batching, "_LEAST_PATIENCE", 0.05),
     ]:
         stack.enter_context(mock.patch.object(module, name, value))
     return stack
 
 
 class Node:
-    def __init__(self, run, name, side=0):
+    def __init__(self, run, name, side=0, *, has_grid=True, skew=0.0):
         self.name, self.side = name, side
         self.is_dead = False
         self.has_crashed = False
-        self.skew = 0.0
+        self.skew = skew
         self.calls = []
-        runtime = Runtime(lambda: int((EPOCH + run.loop.time() + self.skew) * 1e6), run.rng.randbytes)
+        runtime = Runtime(lambda: int((EPOCH + run.loop.time() + self.skew) * 1e6), run.rng.randbytes, run.loop.time)
         grid = GridLink(run, self, "grid", lambda: run.grids[self.side])
         archive = ArchiveLink(run, self, "archive", lambda: run.archive)
-        self.store = Store(Connection(grid, archive, REGISTRY, run.settings, runtime))
+        connection = Connection(grid if has_grid else run.grid_table, archive, REGISTRY, run.settings, runtime)
+        connection._is_one_database = not has_grid
+        self.store = Store(connection)
 
 
 class _CancelledAt:
@@ -110,7 +132,7 @@ class _Tracebacks(logging.Handler):
 
     def emit(self, entry):
         if entry.exc_info or entry.levelno >= logging.ERROR:
-            self.run.fail(Violation(f"the store logged: {self.format(entry)}"))
+            self.run.fail(AssertionError(f"the store logged: {self.format(entry)}"))
 
 
 class Run:
@@ -138,14 +160,21 @@ class Run:
             self.kinds, self.faults, self.request_faults["grid"], self.request_faults["archive"] = focus
             self.fault_rate = 0.2
         self.is_faultless = not (self.faults or any(self.request_faults.values()))
+        # Until a replica works without the grid, or in a second epoch.
         self.is_healthy = not {*GRID_FAULTS} & {*self.faults} and "run twice" not in self.request_faults["grid"]
+        self.has_only_grid_faults = {*self.faults} <= {*GRID_FAULTS, *GRID_OUTAGES} and not self.request_faults[
+            "archive"
+        ]
         self.ids = ["a", "b"][: rng.choice([1, 1, 2])]
         self.pads = rng.choice([[0, 20], [0, 20, 200], [20, 200, 800]])
-        self.archive_share = rng.choice([0, 0.3, 0.3, 1])
+        self.archive_share = rng.choice([0, 0.3, 0.7, 1, 1])
+        if self.kinds is FOCUSES["rescues"][0]:
+            self.archive_share = rng.choice([0, 0.3])
         self.pause = rng.choice([0.01, 0.1, 0.4])
         self.is_owned, self.has_expiry = rng.random() < 0.3, rng.random() < 0.15
         seal_bytes = rng.choice([100, 400, 2000])
         self.settings = SETTINGS | {
+            "durability": "archive" if rng.random() < self.archive_share else "grid",
             "seal_bytes": seal_bytes,
             "max_head_bytes": rng.choice([2 * seal_bytes, 4000]),
             "max_unflushed_bytes": rng.choice([2000, 1 << 20, 1 << 20]),
@@ -154,13 +183,15 @@ class Run:
 
         self.record, self.ledger = Record(), Ledger(self)
         self.archive = MemoryArchive()
-        self.epoch = 0
+        self.first_epoch = None
+        self.snapshots = []
         self.outages = {}
         self.past_values = defaultdict(list)
         self.destroyed = set()  # the tokens, and the forks, of which a fault has taken a copy out of the grid
         self.ran_twice = set()
         self.blocks_removed_at = {}
         self.calls = 0
+        self.has_left_grid = False
         self.closing = []
 
     def play(self):
@@ -190,6 +221,8 @@ class Run:
             "unknown outcomes": sum(put.outcome == "unknown" for put in self.record.puts),
             "tombstones": sum(map(len, self.ledger.tombstones.values())),
             "snapshots": len(self.ledger.snapshots),
+            "reads checked for freshness": sum(sight.is_fresh for sight in self.record.sights),
+            "runs that left the grid": int(self.has_left_grid),
             "runs checked for linearizability": int(self.is_healthy),
         }
 
@@ -214,27 +247,41 @@ class Run:
         self.outages["grid"] = "down", self.loop.time() + 0.9, node
         await asyncio.sleep(0.9)
 
+    def new_grid(self):
+        grid = MemoryGrid(timer=self.loop.time)
+        grid.members = str(self.tick())
+        return grid
+
+    def note_route(self, node):
+        for replica, _ in node.store._connection._running.values():
+            epoch = replica.tiers.trust.epoch
+            self.first_epoch = self.first_epoch or epoch
+            if node.name != "auditor" and (not epoch or epoch != self.first_epoch):
+                self.is_healthy, self.has_left_grid = False, True
+
     @staticmethod
     def about(argument):
         """Name the contexts in a request."""
-        keys = [argument] if isinstance(argument, str) else [] if isinstance(argument, int) else argument
-        return ",".join(dict.fromkeys((key if isinstance(key, str) else key.key).lstrip("\x1f") for key in keys))
+        keys = [] if isinstance(argument, int) else keys_in(argument)
+        return ",".join(dict.fromkeys(key.lstrip("\x1f") for key in keys))
 
     def observe(self, tier, method, arguments, result):
         if tier == "archive":
             if method == "remove_blocks":
                 self.blocks_removed_at |= dict.fromkeys(arguments[0], self.tick())
-            self.ledger.observe(["\x1f" + id for id in self.about(arguments[0]).split(",")])
-        elif method == "replace_if_same" and result and arguments[0] != ROSTER_KEY:
+            self.ledger.observe(filter(is_context_key, keys_in(arguments[0])))
+        elif method.startswith("replace") and result and is_context_key(arguments[0]):
             self.past_values[arguments[0]].append(arguments[1])
-            if self.is_healthy and (commits := Head.decode(arguments[2]).commits):
-                before = Head(commits=commits[:-1]).unsealed_bytes
-                if before >= self.settings["max_head_bytes"]:
-                    self.fail(Violation(f"promise 2: a head of {before} bytes took another commit"))
+            written = decode_head(arguments[2])
+            before = written._replace(commits=written.commits[:-1]).unsealed_bytes
+            is_longer = written.version > decode_head(arguments[1]).version and written.is_confirmed
+            if self.is_healthy and is_longer and before >= self.settings["max_head_bytes"]:
+                self.fail(Violation(Promise.COST, f"a head of {before} bytes took another commit"))
 
     def generation_in_grid(self, id):
         data = self.grids[0].heads.get("\x1f" + id)
-        return float("inf") if data is None or is_placeholder(data) else Head.decode(data).generation
+        cached = data and decode_head(data)
+        return cached.generation if cached and cached.is_confirmed else float("inf")
 
     def is_settled(self, put):
         """Say whether the archive has a put's commit, or has since deleted the context."""
@@ -245,10 +292,17 @@ class Run:
 
     async def _main(self):
         self.loop = asyncio.get_running_loop()
-        self.loop.set_exception_handler(lambda _, context: self.fail(context.get("exception") or Violation(context)))
-        self.grids = [MemoryGrid(timer=self.loop.time)] * 2
+        self.loop.set_exception_handler(
+            lambda _, context: self.fail(context.get("exception") or AssertionError(context))
+        )
+        self.grids, self.grid_table = [self.new_grid()] * 2, self.new_grid()
         self.names = (f"r{number}" for number in count())
         self.nodes = [Node(self, next(self.names)) for _ in range(self.rng.choice([2, 2, 3]))]
+        if self.rng.random() < 0.7:  # otherwise they race to set the store up
+            faults, self.request_faults = self.request_faults, {"grid": [], "archive": []}
+            for node in self.nodes:
+                await node.store
+            self.request_faults = faults
         self.note(f"faults: {self.faults}, on requests: {self.request_faults}")
         faults = asyncio.create_task(self._inject())
         await asyncio.gather(*(self._user() for _ in range(self.rng.randint(2, 4))))
@@ -278,13 +332,21 @@ class Run:
             self.note(f"{node.name}: {kind} {id}: cancelled")
         except Exception as error:
             self.note(f"{node.name}: {kind} {id}: {type(error).__name__}")
-            if isinstance(error, CorruptError) or not isinstance(error, EXPECTED):
+            if isinstance(error, CorruptError):
+                self.fail(Violation(Promise.OUTAGE, f"{kind} raised {error!r}"))
+            elif not isinstance(error, EXPECTED):
                 self.fail(error)
-            elif self.is_faultless and getattr(error, "status", 0) >= 500:
-                self.fail(Violation(f"promise 6: with no fault, {kind} raised {error!r}"))
+            elif self.has_only_grid_faults and not self.request_faults["grid"] and getattr(error, "status", 0) >= 500:
+                self._check_excuse(node, kind, error)
         is_one_call = kind in ("get", "history", "evict", "delete", "prewarm")
         if is_one_call and self.loop.time() - started > self.settings["timeout"] * (2 - was_connected) + 0.001:
-            self.fail(Violation(f"promise 6: {kind} ran past its deadline"))
+            self.fail(Violation(Promise.OUTAGE, f"{kind} ran past its deadline"))
+
+    def _check_excuse(self, node, kind, error):
+        """With a sound archive a call fails only if its replica was closed, or if one fault came hard upon another."""
+        recent = [time for time, text in self.schedule if text.startswith("FAULT") and time > self.loop.time() - 2.5]
+        if node in self.nodes and len(recent) <= 2:
+            self.fail(Violation(Promise.AVAILABLE, f"{kind} raised {error!r}"))
 
     async def _inject(self):
         rng = self.rng
@@ -298,18 +360,30 @@ class Run:
                 await asyncio.shield(self._crash(node))
             elif fault == "restart":
                 await asyncio.shield(self._restart(node))
+            elif fault == "replica without grid":
+                await asyncio.shield(self._restart(node, has_grid=rng.random() < 0.5))
             elif fault == "clock jump":
                 node.skew = rng.uniform(-LONGEST_SKEW, LONGEST_SKEW)
-            elif fault.endswith("outage"):
+            elif fault in OUTAGES:
+                tier, kinds = OUTAGES[fault]
                 until = self.loop.time() + rng.choice([0.1, 1, 2.5])
-                self.outages[fault.split()[0]] = rng.choice(["down", "silent"]), until, rng.choice([None, node])
+                self.outages[tier] = rng.choice(kinds), until, rng.choice([None, node])
+            elif fault == "old snapshot":
+                self.snapshots.append((grid.heads.copy(), dict(grid.blocks)))
+                heads, blocks = rng.choice(self.snapshots)
+                self._damage(grid, dict.fromkeys(grid.heads) | heads)
+                grid.blocks.update(blocks)
+                grid.members = str(self.tick())
             elif fault == "split brain":
                 self._heal() if self.grids[0] is not self.grids[1] else self._split()
             elif fault == "grid wiped":
                 self._damage(grid, dict.fromkeys(grid.heads))
                 grid.blocks.clear()
-            elif fault == "key lost" or self.past_values[key]:
-                self._damage(grid, {key: None if fault == "key lost" else rng.choice(self.past_values[key][-6:])})
+            elif fault == "key lost":
+                self._damage(grid, {key: None})
+            elif self.past_values[key]:
+                self._damage(grid, {key: rng.choice(self.past_values[key][-6:])})
+                grid.members = str(self.tick())
 
     async def _crash(self, node):
         node.is_dead = node.has_crashed = True
@@ -318,15 +392,14 @@ class Run:
             task.cancel()
         await crash(node.store)
 
-    async def _restart(self, node):
+    async def _restart(self, node, *, has_grid=True):
         """Close it in good order, under its calls. It counts as crashed only if that leaves commits unflushed."""
-        self.nodes[self.nodes.index(node)] = Node(self, next(self.names), node.side)
+        self.nodes[self.nodes.index(node)] = Node(self, next(self.names), node.side, has_grid=has_grid)
         self.closing.append(asyncio.current_task())
         await node.store.close()
         node.has_crashed = bool(node.store._connection._unflushed)
 
     def _damage(self, grid, values):
-        self.epoch += 1  # a grid loses data only when its members change
         for key, value in values.items():
             self.destroyed |= self.ledger.unsealed(key, grid.heads.pop(key, None)) - self.ledger.unsealed(key, value)
             grid.deadlines.pop(key, None)
@@ -334,8 +407,10 @@ class Run:
                 grid.heads[key] = value
 
     def _split(self):
-        self.epoch += 1
-        self.grids = [self.grids[0], MemoryGrid(timer=self.loop.time)]
+        """The first side may go on for as long as the split lasts without noticing it."""
+        self.grids = [self.grids[0], self.new_grid()]
+        if self.rng.random() < 0.5:
+            self.grids[0].members = str(self.tick())
         for key, value in self.grids[0].heads.items():
             if self.rng.random() < 0.8:  # the smaller side has no copy of some partitions
                 self.grids[1].heads[key] = value
@@ -348,6 +423,7 @@ class Run:
         merged = loser.heads | winner.heads
         self._damage(loser, merged)
         self._damage(winner, merged)
+        winner.members = str(self.tick())
         self.grids = [winner, winner]
         for node in self.nodes:
             node.side = 0
@@ -358,23 +434,27 @@ class Run:
         self.request_faults, self.outages = {"grid": [], "archive": []}, {}
         if self.grids[0] is not self.grids[1]:
             self._heal()
+        for node in [node for node in self.nodes if node.store._connection._is_one_database]:
+            await self._restart(node)
         for node in self.nodes:
             try:
                 await node.store
             except UnavailableError:  # it joined an attempt to connect that a fault had already struck
                 await node.store
-        await asyncio.sleep(1 if self.is_faultless else 9)
-        self.ended_at, self.last_cached = self.loop.time(), list(self.grids[0].blocks)
+        await asyncio.sleep(1 if self.is_faultless else 12)
+        self.ended_at, self.last_cached = self.loop.time(), dict(self.grids[0].blocks)
         for node in self.nodes:
             node.is_dead = True
             await crash(node.store)
 
+    def auditor(self):
+        """Return a store that has only the archive. To it, nothing has expired."""
+        self.settings |= {"janitor": False}
+        return Node(self, "auditor", has_grid=False, skew=-1000).store
+
     async def _audit(self):
         """Read every context from the archive alone, and check."""
-        self.grids = [MemoryGrid(timer=self.loop.time)] * 2
-        auditor = Node(self, "auditor")
-        auditor.skew = -1000  # so that nothing has expired
-        async with auditor.store as store:
+        async with self.auditor() as store:
             ids = list(self.ledger.chains)
             cold = dict(zip(ids, await asyncio.gather(*map(store.get, ids)), strict=True))
         checks.check(self, cold)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from gridctx import GridctxError, NotFoundError, OutcomeUnknownError
 from gridctx.chain.commit import ROOT
-from tests.sim.ledger import require
+from tests.sim.promises import Promise, require
 
 TTL = 1.5
 
@@ -47,6 +47,8 @@ class Sight:
     ended: int
     place: tuple | None
     tokens: list | None = None
+    is_fresh: bool = False
+    """It was a read at archive durability."""
 
 
 @dataclass
@@ -54,12 +56,15 @@ class Removal:
     ids: list
     began: int
     ended: float = math.inf
+    generations: dict = field(default_factory=dict)
+    """By id, those that it has certainly ended."""
 
 
 @dataclass
 class Record:
     puts: list = field(default_factory=list)
     sights: list = field(default_factory=list)
+    exports: list = field(default_factory=list)
     removals: list = field(default_factory=list)
     forks: dict = field(default_factory=dict)  # by id: its Put, and the tokens that it should have
     watched: list = field(default_factory=list)  # id, versions and tokens in the order of delivery
@@ -90,6 +95,7 @@ class Call:
         self.run, self.node, self.id = run, node, id
         self.rng, self.record = run.rng, run.record
         self.minted = None
+        self.reads_fresh = run.settings["durability"] == "archive"
         self.store = node.store.as_owner("ada") if run.is_owned else node.store
 
     # Writing
@@ -137,7 +143,7 @@ class Call:
             await callee._turn([result := self._message()], options | {"caller": headers}, self.id)
             await ctx.refresh()
             if result["token"] not in tokens_of(ctx.messages):
-                require(not self.run.is_healthy, 1, "a caller did not see what its callee wrote")
+                require(not self.run.is_healthy, Promise.ORDER, "a caller did not see what its callee wrote")
                 raise HandlerError
             self._edit(ctx, message, options)
         except BaseException as error:
@@ -163,8 +169,8 @@ class Call:
 
     async def summarise(self):
         began = self.run.tick()
-        async with self.store.open(self.id, **self._options()) as ctx:
-            self._saw(began, ctx)
+        async with self.store.open(self.id, **(options := self._options())) as ctx:
+            self._saw(began, ctx, options["durability"] == "archive")
             await self._think()
             if len(ctx.messages) > 2:
                 count = self.rng.randint(2, len(ctx.messages) - 1)
@@ -179,15 +185,39 @@ class Call:
                 await self.store.fork(self.id, new_id, at=self._tip(sight), **options)
                 put.generation = 0
 
+    async def save_and_secure(self):
+        """A save at grid durability, and then one at archive durability that has nothing new."""
+        options, message = {"durability": "grid"}, self._message()
+        async with self.store.open(self.id, **options) as ctx:
+            self._edit(ctx, message, options)
+            await self._commit(ctx, ctx.save, [message], options)
+            (put,) = [put for put in self.record.puts if put.tokens == [message["token"]]]
+            await self._think()
+            await ctx.save(durability="archive")
+            require(self.run.is_settled(put), Promise.ACTED_ON, f"{put.tokens} is not in the archive after a save")
+
     # Reading
+
+    async def decide(self):
+        """An update that only reads, and whose caller goes on to act."""
+        place = await self.store.update(self.id, lambda ctx: place_of(ctx.tip), durability="archive")
+        ledger = self.run.ledger
+        is_durable = ledger.has(self.id, place) or ledger.generations[self.id] > place[0]
+        require(is_durable, Promise.ACTED_ON, f"update returned {self.id} at {place[:2]}, which the archive lacks")
+
+    async def export(self):
+        began = self.run.tick()
+        async for record in self.store.export([self.id]):
+            tokens = tokens_of(record["messages"])
+            self.record.exports.append(Sight(self.id, began, self.run.tick(), None, tokens))
 
     async def get(self):
         began = self.run.tick()
-        self._saw(began, await self.store.get(self.id))
+        self._saw(began, await self.store.get(self.id), self.reads_fresh)
 
     async def get_old(self):
         if (sight := self._earlier_sight()) and (ctx := await self.store.get(self.id, at=self._tip(sight))):
-            require(tokens_of(ctx.messages) == sight.tokens, 1, f"one tip of {self.id} showed two contents")
+            require(tokens_of(ctx.messages) == sight.tokens, Promise.ORDER, f"one tip of {self.id} showed two contents")
 
     async def tail(self):
         before = await self.store.get(self.id)
@@ -195,13 +225,14 @@ class Call:
         newest = await Call(self.run, self.rng.choice(self.run.nodes), self.id).store.tail(self.id, n)
         after = await self.store.get(self.id)
         if self.run.is_healthy and before and after and before.tip == after.tip:
-            require(newest == after.messages[-n:], 1, f"tail of {self.id} is not the end of its messages")
+            require(newest == after.messages[-n:], Promise.ORDER, f"tail of {self.id} is not the end of its messages")
 
     async def history(self):
         began = self.run.tick()
         commits = await self.store.history(self.id)
         tokens = [message["token"] for commit in commits for message in commit.messages if "token" in message]
-        self.record.sights.append(Sight(self.id, began, self.run.tick(), place_of(commits[-1].tip), tokens))
+        place = place_of(commits[-1].tip)
+        self.record.sights.append(Sight(self.id, began, self.run.tick(), place, tokens, self.reads_fresh))
 
     async def history_part(self):
         commits = await self.store.history(self.id)
@@ -209,7 +240,11 @@ class Call:
         part = await self.store.history(self.id, since=since, limit=limit)
         if self.run.is_healthy and part and place_of(part[0].tip)[0] == place_of(commits[0].tip)[0]:
             expected = commits[since : since + limit]
-            require(part[: len(expected)] == expected, 1, f"a part of the history of {self.id} differs from the whole")
+            require(
+                part[: len(expected)] == expected,
+                Promise.ORDER,
+                f"a part of the history of {self.id} differs from the whole",
+            )
 
     async def watch(self):
         delivered = []
@@ -223,7 +258,9 @@ class Call:
 
     async def pry(self):
         if self.run.is_owned:
-            require(await self.node.store.as_owner("eve").get(self.id) is None, 1, "a stranger read a context")
+            require(
+                await self.node.store.as_owner("eve").get(self.id) is None, Promise.ORDER, "a stranger read a context"
+            )
 
     async def list(self):
         ledger, generations = self.run.ledger, dict(self.run.ledger.generations)
@@ -231,8 +268,16 @@ class Call:
         listed += [summary async for summary in self.store.list(after=listed[0].cursor)] if listed else []
         for summary in listed:
             generation, version, tip = place_of(summary.tip)
-            require(generation >= generations.get(summary.id, 0), 7, f"list showed {summary.id} after its delete")
-            require(ledger.chains[summary.id][generation][version - 1].tip == tip, 1, "list showed an unknown tip")
+            require(
+                generation >= generations.get(summary.id, 0),
+                Promise.DELETED,
+                f"list showed {summary.id} after its delete",
+            )
+            require(
+                ledger.chains[summary.id][generation][version - 1].tip == tip,
+                Promise.ORDER,
+                "list showed an unknown tip",
+            )
 
     # Moving and removing
 
@@ -246,7 +291,9 @@ class Call:
         mine = [put for put in self.record.puts if put.node is self.node and put.outcome == "acknowledged"]
         await self.store.flush()
         for put in mine:
-            require(self.run.is_settled(put), 4, f"flush returned without {put.tokens} in the archive")
+            require(
+                self.run.is_settled(put), Promise.GRID_DURABILITY, f"flush returned without {put.tokens} in the archive"
+            )
 
     async def delete(self):
         with self._removing([self.id], surely=[self.id]):
@@ -269,7 +316,7 @@ class Call:
             summary = await self.store.append(self.id, *messages, **options)
             put.generation, version, _ = place_of(summary.tip)
             if self.run.is_healthy and options.get("create") is False:
-                require(version > 1, 1, "create=False created a context")
+                require(version > 1, Promise.ORDER, "create=False created a context")
             self.record.sights.append(Sight(self.id, put.began, self.run.tick(), place_of(summary.tip)))
 
     async def _count(self, message, options):
@@ -295,7 +342,7 @@ class Call:
             self.minted, self.id = ctx, ctx._view.key[1:]  # `ctx.id` would tell the store that the id is out
         unsaved = []
         try:
-            self._saw(began, ctx)
+            self._saw(began, ctx, options["durability"] == "archive")
             if not ctx.repeated:
                 self._check_opening(options, ctx.version, ctx.tip)
             for message in [] if ctx.repeated else steps:
@@ -326,8 +373,12 @@ class Call:
 
     def _check_opening(self, options, version, tip):
         create, expect = options.get("create", True), options.get("expect")
-        require(create is True or (create == "only") == (version == 0), 1, f"create={create} passed at {version}")
-        require(expect in (None, version, tip), 1, f"expect={expect} passed at version {version}")
+        require(
+            create is True or (create == "only") == (version == 0),
+            Promise.ORDER,
+            f"create={create} passed at {version}",
+        )
+        require(expect in (None, version, tip), Promise.ORDER, f"expect={expect} passed at version {version}")
 
     def _edit(self, ctx, message, options):
         message = message.copy()
@@ -376,7 +427,9 @@ class Call:
         else:
             put.outcome, put.acknowledged_at = "acknowledged", run.loop.time()
             if put.tokens and options["durability"] == "archive":
-                require(run.is_settled(put), 5, f"{put.tokens} was acknowledged before the archive had it")
+                require(
+                    run.is_settled(put), Promise.DURABLE, f"{put.tokens} was acknowledged before the archive had it"
+                )
         finally:
             put.ended = run.tick()
             put.ceiling = min(put.ceiling, run.ledger.generations[id])
@@ -387,22 +440,29 @@ class Call:
     def _removing(self, ids, surely):
         run = self.run
         before = {id: run.ledger.generations[id] for id in surely}
+        had_commits = {id: bool(run.ledger.chains[id][before[id]]) for id in surely}
         blocks = [block for block in run.archive.blocks if block.key[1:] in before]
         removal = Removal(ids, run.tick())
         self.record.removals.append(removal)
         yield
-        removal.ended = run.tick()
+        removal.ended, removal.generations = run.tick(), before
         for id, generation in before.items():
-            require(run.ledger.generations[id] > generation, 7, f"{id} has no tombstone after its delete")
+            if run.ledger.generations[id] == generation:
+                # It has found the mark of another delete, whose tombstone had just been written.
+                has_joined = generation > 0 and not had_commits[id]
+                require(has_joined, Promise.DELETED, f"{id} has no tombstone after its delete")
+                generation = before[id] = generation - 1
             if run.is_healthy and ids:
-                require(run.generation_in_grid(id) > generation, 7, f"{id} is in the grid after its delete")
+                require(
+                    run.generation_in_grid(id) > generation, Promise.DELETED, f"{id} is in the grid after its delete"
+                )
         # A write that was sent before may bring one back after its removal.
         left = [block for block in blocks if ids and run.blocks_removed_at.get(block, -1) < removal.began]
-        require(not left, 7, f"blocks are in the archive after a delete: {left}")
+        require(not left, Promise.DELETED, f"blocks are in the archive after a delete: {left}")
 
-    def _saw(self, began, ctx):
-        place = place_of(ctx.tip) if ctx else None
-        self.record.sights.append(Sight(self.id, began, self.run.tick(), place, ctx and tokens_of(ctx.messages)))
+    def _saw(self, began, ctx, is_fresh=False):
+        place, tokens = (place_of(ctx.tip), tokens_of(ctx.messages)) if ctx else (None, None)
+        self.record.sights.append(Sight(self.id, began, self.run.tick(), place, tokens, is_fresh))
 
     def _earlier_sight(self):
         sights = [s for s in self.record.sights if s.id == self.id and s.tokens]
@@ -450,6 +510,9 @@ WEIGHTS = {
     "count": 5,
     "summarise": 2,
     "fork": 1,
+    "save_and_secure": 1,
+    "decide": 2,
+    "export": 0.5,
     "get": 5,
     "get_old": 1,
     "tail": 1,
