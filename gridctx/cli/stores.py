@@ -33,6 +33,12 @@ def addresses() -> tuple[str, str]:
     return grid or archive, archive
 
 
+def is_one_database() -> bool:
+    """Then the store has no grid."""
+    grid, archive = addresses()
+    return grid == archive
+
+
 def unopened_tiers() -> Pair:
     """It checks the addresses too."""
     logging.getLogger("hazelcast").setLevel(logging.CRITICAL)  # it logs a traceback for each member that is down

@@ -15,15 +15,14 @@ from gridctx.backends.hazelcast.grid import FAILURES, NEVER, HazelcastGrid, name
 from gridctx.errors import UnavailableError
 
 _PROBE_LIFE = 60_000  # milliseconds, in case its writer dies
-_MAPS_OWN = -1
 _set_request: Callable[..., Any] = map_set_codec.encode_request
 
 
 class Probe(NamedTuple):
     backups: int
     """How many other members confirmed the write. It is the lesser of `backup-count` and their number."""
-    expiry: dict[str, int]
-    """The map's settings that make entries expire, in seconds."""
+    max_idle: int
+    """The map's `max-idle-seconds`, which unlike its ttl cannot be taken off an entry. 0 if it has none."""
     latency: float
     clock_ahead: float
     """Of this machine's, in seconds, give or take half a second and half the latency."""
@@ -58,21 +57,19 @@ async def survey(grid: HazelcastGrid) -> Survey:
 
 
 async def _probe(heads: Any, key: Any) -> Probe:
-    async def write(ttl: int) -> tuple[int, Any, float, float]:
+    async def write() -> tuple[int, Any, float, float]:
         while True:
             before = time.time()
-            request = _set_request(heads.name, key, wire.encode(b""), 0, ttl)
+            request = _set_request(heads.name, key, wire.encode(b""), 0, _PROBE_LIFE)
             backups = await heads._invoke_on_key(request, key, lambda reply: reply.get_number_of_backup_acks())
             after = time.time()
             if entry := await heads.get_entry_view(key):  # or another survey has removed it
                 return backups, entry, after - before, (before + after) / 2
 
     await heads.delete(key)
-    backups, plain, _, _ = await write(_MAPS_OWN)
-    _, entry, latency, ours = min([await write(_PROBE_LIFE) for _ in range(3)], key=lambda sample: sample[2])
+    backups, entry, latency, ours = min([await write() for _ in range(3)], key=lambda sample: sample[2])
     await heads.delete(key)
-    limits = {"time-to-live-seconds": plain.ttl, "max-idle-seconds": plain.max_idle}
-    expiry = {name: limit // 1000 for name, limit in limits.items() if 0 < limit < NEVER}
-    life = min(_PROBE_LIFE, plain.max_idle) if "max-idle-seconds" in expiry else _PROBE_LIFE
+    max_idle = entry.max_idle if 0 < entry.max_idle < NEVER else 0
+    life = min(_PROBE_LIFE, max_idle or _PROBE_LIFE)
     theirs = (entry.expiration_time - life) / 1000 + 0.5  # members round it down to a whole second
-    return Probe(backups, expiry, latency, theirs - ours)
+    return Probe(backups, max_idle // 1000, latency, theirs - ours)

@@ -18,7 +18,7 @@ _MONITOR = "Run this as a user who has the role clusterMonitor."
 
 
 def mongodb(name: str, survey: "MongoDB", needed: list[str]) -> Iterator[Finding]:
-    """`needed` are the collections of the tiers that it serves."""
+    """`needed` are the collections of the tier that it serves."""
     yield reached(f"MongoDB {survey.version} at {name}", survey.latency)
     yield clock("MongoDB's router" if survey.is_sharded else "MongoDB", survey.clock_ahead, survey.latency / 2)
     yield from _replica_sets(survey)
@@ -31,7 +31,6 @@ def mongodb(name: str, survey: "MongoDB", needed: list[str]) -> Iterator[Finding
     for each in needed:
         if (collection := survey.collections.get(each)) is None:
             fix = "If it was dropped, restore it from a backup; a replica that starts would make an empty one."
-            fix = "If the replicas have another grid, set GRIDCTX_GRID." if each == "gridctx_grid" else fix
             yield Finding("sharding", "problem", f"MongoDB lacks the collection {each}", fix)
             continue
         if survey.is_sharded:
@@ -106,7 +105,8 @@ def _standbys(states: list[str | None], are_awaited: bool) -> Finding:
     text = f"PostgreSQL streams to {counted(len(states), 'standby')}"
     if not are_awaited:
         fix = "Unless its storage is replicated, name a standby in synchronous_standby_names."
-        return Finding("backups", "warning", f"{text} and waits for none, so a failover can lose flushed commits", fix)
+        text += " and waits for none, so a failover can lose acknowledged commits"
+        return Finding("backups", "warning", text, fix)
     if None in states:
         fix = "Run this as a role that is a member of pg_monitor."
         return Finding("backups", "unknown", f"{text}, but this role may not see whether any is synchronous", fix)

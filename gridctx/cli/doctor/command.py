@@ -1,26 +1,27 @@
-"""Examining both tiers side by side, so that either can be down, and printing the findings."""
+"""Examining one tier after the other, so that either can be down, and printing the findings."""
 
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
-from typing import get_args
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Literal, get_args
 
 from gridctx.backends.interfaces import Archive, Grid, Tier
-from gridctx.cli.doctor import archives, grids, replicas
+from gridctx.cli.doctor import archives, grid_use, grids, keys, replicas
 from gridctx.cli.doctor.findings import Check, Finding
+from gridctx.cli.doctor.grid_use import GridContents
+from gridctx.cli.doctor.replicas import Watched
 from gridctx.cli.errors import CommandError
 from gridctx.cli.output import counted, say, say_json
-from gridctx.cli.stores import addresses, kind_of, survey_of, unopened_tiers
-from gridctx.errors import GridctxError
+from gridctx.cli.stores import addresses, is_one_database, kind_of, survey_of, unopened_tiers
+from gridctx.errors import CorruptError, GridctxError
 from gridctx.settings import Settings, read_settings
+from gridctx.values.codec import NewerFormatError
+
+Role = Literal["grid", "archive"]
 
 _COLLECTIONS = {"grid": ["gridctx_grid"], "archive": ["gridctx_heads", "gridctx_blocks"]}
-_NEEDS: dict[str, tuple[Check, str]] = {
-    "grid": ("janitor", "The janitor and the replicas' clocks were not checked"),
-    "archive": ("keys", "The keys were not tried on the archive"),
-}
 
 
 async def doctor(as_json: bool) -> None:
@@ -52,47 +53,87 @@ def _lines(finding: Finding) -> list[str]:
 
 async def _examine(settings: Settings) -> list[Finding]:
     grid, archive = unopened_tiers()
-    grid_address, archive_address = addresses()
-    servers: dict[str, dict[str, Tier]] = {grid_address: {"grid": grid}}
-    servers.setdefault(archive_address, {})["archive"] = archive
-    found = await asyncio.gather(*(_server(address, tiers, settings) for address, tiers in servers.items()))
-    return [finding for findings in found for finding in findings]
+    of_grid: list[Finding] = []
+    found: list[Finding] = []
+    contents = None if is_one_database() else await _examine_grid(grid, settings.timeout, of_grid)
+    watched = await _examine_archive(archive, settings, found)
+    if is_one_database() and watched and not watched.record.has_left_grid_table:
+        contents = await _read_grid_table(grid, settings.timeout, found)
+    old_roster = contents.old_roster if contents else None
+
+    has_own_commits = bool(old_roster or (watched and watched.record.has_grid_durability))
+    found += [finding for finding in of_grid if finding.check != "backups" or has_own_commits]
+    if old_roster:
+        found.append(grid_use.judge_upgrade(old_roster))
+    if watched is None:
+        text = "The replicas, their clocks and their keys were not checked"
+        return [*found, Finding("janitor", "unknown", text, "Mend what was found of the archive, and run this again.")]
+
+    if contents and not is_one_database():
+        found.append(grid_use.judge_owner(contents.record, watched))
+    if not (is_one_database() and old_roster):  # then the replicas report the table of format 1 as their grid
+        found += grid_use.judge_use(watched, has_grid=not is_one_database())
+    found += [replicas.judge_janitor(watched), *replicas.judge_clocks(watched)]
+    written = {member.key_id for member in watched.alive} | {watched.record.key_id, old_roster and old_roster.key_id}
+    return [*found, *keys.judge_written({key_id for key_id in written if key_id is not None}, settings)]
 
 
-async def _server(address: str, tiers: dict[str, Tier], settings: Settings) -> list[Finding]:
-    """Examine one server, and then what it holds as each of its tiers."""
-    kind, first = kind_of(address), next(iter(tiers.values()))
-    findings: list[Finding] = []
-    unchecked = dict(tiers)
-    try:
-        findings += await _survey(kind, address, tiers, settings.timeout)
-        if not _would_be_set_up(kind, findings):
-            for role, tier in tiers.items():
-                async with _opened(tier, settings.timeout):
-                    findings += await _contents(tier, settings)
-                del unchecked[role]
-    except (GridctxError, TimeoutError) as error:
-        text = str(error) or f"{first.address} did not answer in {settings.timeout:g} s"
-        variable = "GRIDCTX_ARCHIVE" if "archive" in tiers else "GRIDCTX_GRID"
-        fix = f"Check {variable}, that the server is running, and that this machine can reach it."
-        findings.append(Finding("servers", "problem", text, fix))
-    for role in unchecked:
-        check, text = _NEEDS[role]
-        findings.append(Finding(check, "unknown", text, f"Mend what was found of the {role}, and run this again."))
-    return findings
+async def _examine_grid(grid: Grid, timeout: float, found: list[Finding]) -> GridContents | None:
+    """Add to `found`, and return None if the grid cannot be read."""
+    address, _ = addresses()
+    with _noting_failure("grid", grid, timeout, found):
+        if kind_of(address) != "hazelcast" and not await _survey("grid", address, grid, timeout, found):
+            return None
+        async with _opened(grid, timeout), asyncio.timeout(timeout):
+            if kind_of(address) == "hazelcast":  # which is asked through an open grid
+                found += grids.hazelcast(await survey_of(address).survey(grid))
+            found.append(await grid_use.try_write(grid))
+            return await grid_use.read_contents(grid)
+    return None
 
 
-async def _survey(kind: str, address: str, tiers: dict[str, Tier], timeout: float) -> Iterable[Finding]:
-    ask, tier = survey_of(address).survey, next(iter(tiers.values()))
-    if kind == "hazelcast":
-        async with _opened(tier, timeout), asyncio.timeout(timeout):
-            return grids.hazelcast(await ask(tier))
-    survey = await ask(address, timeout)
-    if kind == "mongodb":
-        return archives.mongodb(tier.address, survey, [name for role in tiers for name in _COLLECTIONS[role]])
-    if kind == "redis":
-        return grids.redis(tier.address, survey)
-    return archives.postgres(tier.address, survey) if kind == "postgres" else archives.sqlite(tier.address, survey)
+async def _examine_archive(archive: Archive, settings: Settings, found: list[Finding]) -> Watched | None:
+    """Add to `found`, and return None if the store record cannot be read."""
+    _, address = addresses()
+    with _noting_failure("archive", archive, settings.timeout, found):
+        if not await _survey("archive", address, archive, settings.timeout, found):
+            return None
+        async with _opened(archive, settings.timeout):
+            found += await keys.sample(archive, settings)
+            try:
+                return await replicas.watch_record(archive, settings.timeout)
+            except NewerFormatError:
+                raise
+            except CorruptError as error:
+                text = f"No replica can start, since the store record is damaged: {error}"
+                found.append(Finding("servers", "problem", text, "Run `gridctx reset-grid`, which makes a new one."))
+    return None
+
+
+async def _read_grid_table(grid: Grid, timeout: float, found: list[Finding]) -> GridContents | None:
+    """On one database, that is where format 1 kept active heads."""
+    address, _ = addresses()
+    with _noting_failure("archive", grid, timeout, found):
+        if await _survey("grid", address, grid, timeout, found=[]):  # the server has been reported on
+            async with _opened(grid, timeout), asyncio.timeout(timeout):
+                return await grid_use.read_contents(grid)
+    return None
+
+
+async def _survey(role: Role, address: str, tier: Tier, timeout: float, found: list[Finding]) -> bool:
+    """Add what a server says of itself to `found`. Say whether the tier can be opened without changing it."""
+    kind, survey = kind_of(address), await survey_of(address).survey(address, timeout)
+    match kind:
+        case "mongodb":
+            findings = list(archives.mongodb(tier.address, survey, _COLLECTIONS[role]))
+        case "redis":
+            findings = list(grids.redis(tier.address, survey))
+        case "postgres":
+            findings = list(archives.postgres(tier.address, survey))
+        case _:
+            findings = list(archives.sqlite(tier.address, survey))
+    found += findings
+    return not _would_be_set_up(kind, findings)
 
 
 def _would_be_set_up(kind: str, findings: list[Finding]) -> bool:
@@ -101,10 +142,19 @@ def _would_be_set_up(kind: str, findings: list[Finding]) -> bool:
     return "servers" in faults or (kind == "mongodb" and "sharding" in faults)
 
 
-async def _contents(tier: Tier, settings: Settings) -> Iterable[Finding]:
-    if isinstance(tier, Grid):
-        return replicas.judge_roster(await replicas.watch_roster(tier, settings), settings)
-    return await replicas.sample_keys(tier, settings) if isinstance(tier, Archive) else []
+@contextmanager
+def _noting_failure(role: Role, tier: Tier, timeout: float, found: list[Finding]) -> Iterator[None]:
+    try:
+        yield
+    except NewerFormatError as error:
+        found.append(Finding("upgrade", "problem", str(error), "Run this with the replicas' release of gridctx."))
+    except (GridctxError, TimeoutError) as error:
+        text = str(error) or f"{tier.address} did not answer in {timeout:g} s"
+        if "split-brain protection" in text:
+            fix = "Start the members that are missing, or mend their network. A single member needs that turned off."
+        else:
+            fix = f"Check GRIDCTX_{role.upper()}, that the server is running, and that this machine can reach it."
+        found.append(Finding("servers", "problem", text, fix))
 
 
 @asynccontextmanager

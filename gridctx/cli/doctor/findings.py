@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-Check = Literal["servers", "backups", "sharding", "clocks", "janitor", "keys"]
+Check = Literal["servers", "grid", "upgrade", "backups", "sharding", "clocks", "janitor", "keys"]
 
 _SLOW = 0.02  # a turn waits for at least two round trips
 _SKEW_NOTICED, _SKEW_HARMFUL = 1.0, 5.0  # the second is half of a lock's usual lease
@@ -12,7 +12,7 @@ _SKEW_NOTICED, _SKEW_HARMFUL = 1.0, 5.0  # the second is half of a lock's usual 
 class Finding(NamedTuple):
     check: Check
     level: Literal["ok", "unknown", "warning", "problem"]
-    """A problem loses data or stops the service; a warning could."""
+    """A problem loses data, stops the service, or keeps it from its grid; a warning could."""
     text: str
     fix: str | None = None
     """For what is unknown, how to find out."""
@@ -30,7 +30,7 @@ def clock(name: str, ahead: float, error: float) -> Finding:
     if (least := abs(ahead) - error) < _SKEW_NOTICED:
         return Finding("clocks", "ok", f"{name} is within {abs(ahead) + error + 0.05:.1f} s of this machine")
     text = f"{name} is {abs(ahead):.1f} s {'ahead of' if ahead > 0 else 'behind'} this machine"
-    fix = "Run NTP on both. Locks, lifetimes and eviction go by the clocks."
+    fix = "Run NTP on both. Locks and lifetimes go by the clocks."
     return Finding("clocks", "problem" if least >= _SKEW_HARMFUL else "warning", text, fix)
 
 

@@ -1,4 +1,8 @@
-"""Judging the servers that can only be a grid."""
+"""Judging the servers that can only be a grid.
+
+The findings under "backups" are about commits that only the grid has. They are shown for a store that uses grid
+durability, and for no other.
+"""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -37,11 +41,15 @@ def hazelcast(survey: "Hazelcast") -> Iterator[Finding]:
     else:
         fix = "Run three members or more, on separate machines. With fewer, backup-count cannot be seen."
         yield Finding("backups", "warning", text, fix)
-    for setting, seconds in {name: limit for probe in probes for name, limit in probe.expiry.items()}.items():
-        text = f"{survey.map} has {setting}: {seconds}, so it can drop unflushed commits"
+    if max_idle := max((probe.max_idle for probe in probes), default=0):
+        text = f"{survey.map} has max-idle-seconds: {max_idle}, so it can drop unflushed commits"
         yield Finding("backups", "problem", text, f"Set that to 0 on every member, {_SHIPPED}.")
-    text = f"No client can see whether {survey.map} is evicted by size"
-    yield Finding("backups", "unknown", text, f"Check that the members have eviction-policy: NONE, {_SHIPPED}.")
+    text = f"No client can see whether {survey.map} is near the size at which it evicts, unflushed commits included"
+    yield Finding("backups", "unknown", text, "Give the members heap to spare, or set eviction-policy: NONE for it.")
+    if len(probes) > 1:
+        text = "No client can see whether split-brain protection is on, until it refuses work"
+        fix = f"Check that every member has it, with minimum-cluster-size: {len(probes) // 2 + 1}."
+        yield Finding("backups", "unknown", text, fix)
 
 
 def redis(name: str, survey: "Redis") -> Iterator[Finding]:
@@ -52,23 +60,27 @@ def redis(name: str, survey: "Redis") -> Iterator[Finding]:
         yield Finding("clocks", "unknown", "Redis does not tell this user the time", "Allow it the command TIME.")
     else:
         yield clock("Redis", survey.clock_ahead, survey.latency / 2)
-    if 0 < int(info.get("maxmemory", 0)) * _NEARLY_FULL < int(info.get("used_memory", 0)):
-        fix = "Raise maxmemory, or lower idle_after."
-        yield Finding("servers", "warning", f"Redis uses over {_NEARLY_FULL:.0%} of its maxmemory", fix)
+    policy = info.get("maxmemory_policy")
+    is_nearly_full = 0 < int(info.get("maxmemory", 0)) * _NEARLY_FULL < int(info.get("used_memory", 0))
+    if is_nearly_full and policy == "noeviction":
+        text = f"Redis uses over {_NEARLY_FULL:.0%} of its maxmemory, and evicts nothing"
+        yield Finding(
+            "grid", "warning", text, "Set maxmemory-policy volatile-lru, raise maxmemory, or lower idle_after."
+        )
 
     yield _replicas(info, survey.awaited or 0)
-    if (policy := info.get("maxmemory_policy")) is None:
+    if policy is None:
         fix = "Check with its provider that it is volatile-lru or noeviction."
         yield Finding("backups", "unknown", "Redis does not tell its maxmemory-policy", fix)
     elif policy.startswith("allkeys"):
         text = f"Redis has maxmemory-policy {policy}, so it can drop unflushed commits"
         yield Finding("backups", "problem", text, "Set that to volatile-lru or noeviction.")
     else:
-        yield Finding("backups", "ok", f"Redis has maxmemory-policy {policy}, which never drops a head")
+        yield Finding("backups", "ok", f"Redis has maxmemory-policy {policy}, which drops no unflushed commit")
     if "aof_enabled" not in info:
         yield Finding("backups", "unknown", "Redis does not tell whether it persists", "Ask its provider.")
     elif info["aof_enabled"] == "0":
-        text = "Redis has no append-only file, so a restart loses heads or sets them back, on its replicas too"
+        text = "Redis has no append-only file, so a restart loses unflushed commits, on its replicas too"
         yield Finding("backups", "warning", text, "Set appendonly yes, or do not restart a primary automatically.")
     elif info.get("aof_last_write_status", "ok") != "ok":
         yield Finding("backups", "problem", "Redis cannot write its append-only file", "Check its disk and its log.")
@@ -80,11 +92,11 @@ def _replicas(info: dict[str, str], awaited: int) -> Finding:
     online = sum("state=online" in info.get(f"slave{n}", "") for n in range(int(info.get("connected_slaves", 0))))
     text = f"Redis has {counted(online, 'replica')}, and a write waits for {awaited}"
     if online < awaited:
-        fix = "No write is acknowledged: bring the replicas back, or lower replicas= in GRIDCTX_GRID."
-        return Finding("backups", "problem", text, fix)
+        fix = "Bring the replicas back, or lower replicas= in GRIDCTX_GRID. Until then, turns use the archive alone."
+        return Finding("grid", "problem", text, fix)
     if not awaited:
-        fix = "Add a replica, and" * (not online) or "So that a failover keeps unflushed commits,"
+        fix = "So that a failover keeps unflushed commits," if online else "Add a replica, and"
         return Finding("backups", "warning", text, f"{fix} put replicas=1 in GRIDCTX_GRID.")
     if online == awaited:
-        return Finding("backups", "warning", text, "Add a replica, or writes stop when any one of them does.")
+        return Finding("backups", "warning", text, "Add a replica, or the grid stops when any one of them does.")
     return Finding("backups", "ok", text)
