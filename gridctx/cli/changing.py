@@ -8,14 +8,14 @@ from gridctx.chain.keys import check_name
 from gridctx.cli.errors import CommandError
 from gridctx.cli.looking import onlooker
 from gridctx.cli.output import answer, counted, duration, fields, note
-from gridctx.cli.stores import open_store
+from gridctx.cli.stores import is_one_database, open_store
 from gridctx.settings import read_settings
 
 
 @asynccontextmanager
 async def existing_store(namespace: list[str]) -> AsyncIterator[gridctx.Store]:
     """Its commits show in a history as an operator's."""
-    async with onlooker():  # first, since to sign an empty roster without the keys would shut the replicas out
+    async with onlooker():  # first, since it refuses a store that is missing, and keys that do not fit its rows
         pass
     async with open_store(namespace, service=read_settings({}).service or "gridctx-cli") as store:
         yield store
@@ -39,7 +39,7 @@ async def for_each(ids: list[str], call: Callable[[str], Awaitable[str]], good: 
 async def revert(id: str, namespace: list[str], to: int | str, as_json: bool) -> None:
     async with existing_store(namespace) as store:
         before = await store.get(id)
-        after = await store.revert(id, to=to, durability="archive")
+        after = await store.revert(id, to=to, durability="archive")  # whatever GRIDCTX_DURABILITY says
     if is_changed := before is None or before.tip != after.tip:
         words = (
             f"{id!r} is again as it was at {to}, as version {after.version}. To undo it, revert to {after.version - 1}."
@@ -70,7 +70,9 @@ async def prewarm(
 ) -> None:
     async with existing_store(namespace) as store:
         count = await store.prewarm(ids, owners=owners, limit=limit, rate=rate, hold=hold)
-    held = f", held for {duration(hold)}" * bool(hold and count)
+    if is_one_database():
+        note("A store on one database has no grid, so this makes no replica faster")
+    held = f", held for {duration(hold)}" if hold and count else ""
     answer(as_json, {"prewarmed": count}, f"{counted(count, 'context')} prewarmed{held}")
     if ids and (absent := len(set(ids)) - count):
         note(f"{absent} of the ids not found")

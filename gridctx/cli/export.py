@@ -7,7 +7,9 @@ import sys
 from collections import Counter
 from functools import partial
 
-from gridctx.cli.changing import existing_store
+from gridctx.admin import exporting
+from gridctx.chain.keys import make_key
+from gridctx.cli import looking
 from gridctx.cli.errors import CommandError
 from gridctx.cli.stores import in_thread
 
@@ -34,8 +36,10 @@ async def _export(ids: list[str] | None, history: bool, namespace: list[str]) ->
         counts["failed"] += 1
         log.error("%s", error)
 
-    async with existing_store(namespace) as store:
-        async for record in store.export(ids, history=history, on_error=report):
+    own = looking.joined(namespace)
+    keys = None if ids is None else [make_key(own, id) for id in dict.fromkeys(ids)]
+    async with looking.onlooker() as replica:
+        async for record in exporting.export(replica, own, None, keys, history, report):
             counts["exported"] += 1
             lines += json.dumps(record, ensure_ascii=False, separators=(",", ":")).encode() + b"\n"
             if len(lines) >= _WRITE_BYTES:

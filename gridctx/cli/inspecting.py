@@ -15,6 +15,7 @@ from gridctx.cli.output import answer, counted, fields, moment, namespace_name, 
 from gridctx.errors import CorruptError, NotFoundError
 from gridctx.history import Summary
 from gridctx.tiers.reader import Reader
+from gridctx.tiers.tiers import Tiers
 from gridctx.turns.replica import Replica
 from gridctx.values.ops import message_growth
 from gridctx.values.times import to_datetime
@@ -38,7 +39,7 @@ async def inspect(id: str, namespace: list[str], as_json: bool) -> None:
     elsewhere: list[tuple[list[str], str]] = []
     async with looking.onlooker() as replica:
         found = await inspecting.inspect(replica, key, None)
-        words = list(_verdict(found, namespace))
+        words = list(_verdict(found, namespace, replica.tiers))
         if found.status == "unknown":
             is_whole = await _search(replica, own, id, elsewhere)
             words += _whereabouts(id, elsewhere, is_whole, replica.tiers.archive.address)
@@ -51,7 +52,8 @@ async def inspect(id: str, namespace: list[str], as_json: bool) -> None:
         "elsewhere": [{"namespace": names, "status": status} for names, status in elsewhere],
         "explanation": words,
     }
-    answer(as_json, fields(found) | more, *words, *(["", *_facts(found, found.summary)] if found.summary else []))
+    facts = ["", *_facts(found, found.summary)] if found.summary else []
+    answer(as_json, fields(found) | more, *words, *facts)
     if found.damage:
         raise CommandError("the context cannot be read")
 
@@ -77,12 +79,18 @@ async def _last_loss(reader: Reader) -> _Loss | None:
     return None
 
 
-def _verdict(found: Inspection, namespace: list[str]) -> Iterator[str]:
-    name, when = repr(found.id), f" at {moment(found.ended_at)}" * bool(found.ended_at)
+def _verdict(found: Inspection, namespace: list[str], tiers: Tiers) -> Iterator[str]:
+    name, when = repr(found.id), f" at {moment(found.ended_at)}" if found.ended_at else ""
+    if tiers.trust.is_one_database:
+        whereabouts = "it is in the database, and this store has no grid"
+    elif tiers.grid.is_reachable:
+        whereabouts = "it is not in the grid, so its next use reads it from the archive"
+    else:
+        whereabouts = "it is in the archive, and the grid could not be asked"
     anew = "The next turn with this id begins with an empty context."
     yield from {
         "active": [f"{name} is active: it is in the grid."],
-        "archived": [f"{name} is archived: it has left the grid, and its next use loads it from the archive."],
+        "archived": [f"{name} is archived: {whereabouts}."],
         "expired": [f"{name} expired{when}: no commit came within its ttl.", anew],
         "deleted": [f"{name} was deleted{when}, by a delete or an erase.", anew],
         "unknown": [f"{name} is unknown in {namespace_name(namespace)}."],
@@ -121,11 +129,10 @@ def _reasons(found: Inspection, summary: Summary, loss: _Loss | None, namespace:
         yield f"A grid fault lost {counted(len(found.rescues), 'commit')}, since rescued."
     for rescue in [rescue for rescue in found.rescues if rescue.set_aside][-_MOST_RESCUES:]:
         yield f"The rescue at version {rescue.version} set aside {counted(rescue.set_aside, 'change')}."
-    grid, archive = found.versions["grid"], found.versions["archive"] or 0
-    if grid and grid > archive:
-        yield f"The archive lacks {counted(grid - archive, 'commit')} so far; a flush normally follows within seconds."
-    elif grid and grid < archive:
-        yield f"The grid is behind the archive, so reads are stale. Run: {_command('evict', found.id, namespace)}"
+    if (unflushed := summary.version - (found.versions["archive"] or 0)) > 0:
+        yield f"The archive lacks {counted(unflushed, 'commit')} so far; a flush normally follows within seconds."
+    if (in_grid := found.versions["grid"]) and in_grid != summary.version:
+        yield f"The grid has a copy of version {in_grid}, which is out of date. Replicas read the archive instead."
     if found.redactions:
         yield f"It has been redacted {counted(found.redactions, 'time')}."
     if found.oldest_version:
@@ -137,10 +144,11 @@ def _reasons(found: Inspection, summary: Summary, loss: _Loss | None, namespace:
 
 
 def _facts(found: Inspection, summary: Summary) -> list[str]:
+    versions = [f"{found.versions[tier]} in the {tier}" for tier in ("grid", "archive") if found.versions[tier]]
     return table(
         [
             ("owner", summary.owner),
-            ("version", ", ".join(f"{found.versions[tier] or 'none'} in the {tier}" for tier in ("grid", "archive"))),
+            ("version", ", ".join(versions)),
             ("tip", summary.tip),
             ("messages", summary.message_count),
             ("size", ", ".join(f"{part} {size(count)}" for part, count in found.sizes.items()) or None),

@@ -12,7 +12,7 @@ from typing import TypeVar
 from prometheus_client import CollectorRegistry
 
 from gridctx.backends.encrypted import EncryptedArchive, EncryptedGrid
-from gridctx.backends.interfaces import Archive
+from gridctx.backends.interfaces import Archive, Grid
 from gridctx.chain.commit import Commit
 from gridctx.chain.keyring import wrong_key
 from gridctx.chain.keys import describe, inner_namespace, is_context_key
@@ -21,7 +21,7 @@ from gridctx.chain.row import records_of
 from gridctx.chain.tips import parse_place
 from gridctx.cli.errors import CommandError
 from gridctx.cli.output import note
-from gridctx.cli.stores import addresses, require_store, unopened_tiers
+from gridctx.cli.stores import is_one_database, require_store, unopened_tiers
 from gridctx.errors import CorruptError, NotFoundError
 from gridctx.runtime.clock import Runtime
 from gridctx.runtime.metrics import metrics_for
@@ -36,26 +36,38 @@ T = TypeVar("T")
 _SAMPLE = 20
 
 
+class _Onlooker(Replica):
+    async def _catch_up_with_blocks(self, key: str, missed: MissingBlockError) -> None:
+        """Where a replica would flush, it only reads the head again."""
+        head, _ = await self.heads.peek(key)
+        if missed.piece in head.piece_names():
+            raise missed
+
+
 @asynccontextmanager
 async def onlooker() -> AsyncIterator[Replica]:
+    """It needs the archive, and goes on without the grid."""
     await require_store()
     settings = read_settings({})
     grid, archive = unopened_tiers()
     beneath = archive
     if keys := settings.encryption_keys:
         grid, archive = EncryptedGrid(grid, keys), EncryptedArchive(archive, keys)
-    metrics, is_one_database = metrics_for(CollectorRegistry()), len(set(addresses())) == 1
-    replica = Replica(tiers := Tiers(grid, archive, settings, metrics, Runtime(), is_one_database=is_one_database))
+    replica = _Onlooker(tiers := unstarted(grid, archive, settings))
     try:
         await replica.with_retries(None, tiers.open_to_look)
-        if tiers.grid.problem and not is_one_database:
-            note(f"Reading the archive alone: {tiers.grid.problem}")
+        _note_missing_grid(tiers)
         tiers.trust.check_keys()
         if tiers.trust.record.key_id is None:
             await replica.with_retries(None, lambda: _require_keys(beneath, settings))
         yield replica
     finally:
         await tiers.close()
+
+
+def unstarted(grid: Grid, archive: Archive, settings: Settings) -> Tiers:
+    metrics = metrics_for(CollectorRegistry())
+    return Tiers(grid, archive, settings, metrics, Runtime(), is_one_database=is_one_database())
 
 
 def key_ids(settings: Settings) -> list[int]:
@@ -76,20 +88,7 @@ async def read(replica: Replica, key: str, question: Callable[[Reader], Awaitabl
             raise NotFoundError(f"{describe(key)} does not exist; `gridctx inspect` says what became of it")
         return await question(replica.passing_reader(key, head, is_cold=is_cold))
 
-    async def until_settled() -> T:
-        missed = None
-        while True:
-            try:
-                return await attempt()
-            except MissingBlockError as error:
-                if error.piece == missed:
-                    raise
-                missed = error.piece
-
-    try:
-        return await replica.with_retries(None, until_settled)  # given the key, it would flush for a missing block
-    except CorruptError as error:
-        raise CorruptError(f"{describe(key)}: {error}") from None
+    return await replica.with_retries(key, attempt)
 
 
 async def locate(reader: Reader, given: int | str) -> int:
@@ -110,6 +109,17 @@ async def newest_first(reader: Reader) -> AsyncIterator[tuple[int, Commit]]:
         for entry in reversed(await reader.entries(after, until)):
             yield entry.version, entry.decode()
         until = after
+
+
+def _note_missing_grid(tiers: Tiers) -> None:
+    trust = tiers.trust
+    if tiers.grid.problem:
+        note(f"Reading the archive alone: {tiers.grid.problem}")
+        may_lack_commits = trust.record.has_grid_durability or not trust.revision  # format 1 has no store record
+    else:
+        may_lack_commits = trust.record.has_grid_durability and trust.is_one_database  # the replicas have a grid
+    if may_lack_commits:
+        note("Without the grid, commits of grid durability are missing until they are flushed")
 
 
 async def _require_keys(archive: Archive, settings: Settings) -> None:

@@ -20,9 +20,9 @@ _TERMINAL_INTERVAL, _LOG_INTERVAL = 0.2, 10.0
 _CLEAR_LINE = "\r\x1b[K"
 _ADVICE = {
     "damage": "Bring a damaged context back from a backup or an export, or `gridctx rm` it. "
-    "If only a copy of a block in the grid is bad, `gridctx evict` drops that.",
-    "astray": "`gridctx evict` puts a context that is astray back on the archive's chain, and rescues its commits.",
-    "leftover": "A leftover block is no damage. It goes when its context is next evicted or deleted.",
+    "If only the grid's copy is bad, `gridctx evict` drops that.",
+    "astray": "`gridctx evict` drops a head that is astray, after it has rescued any commits of grid durability.",
+    "leftover": "A leftover block is no damage. `gridctx evict` removes it, and so does deleting its context.",
 }
 
 

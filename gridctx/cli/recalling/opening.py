@@ -1,14 +1,14 @@
 """The index that a command names: finding it without creating it, and opening it."""
 
 import asyncio
-import sqlite3
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from functools import reduce
 from pathlib import Path
 
 import gridctx
 from gridctx.backends.addresses import embedded_or_postgres
+from gridctx.backends.sqlite.worker import Worker
 from gridctx.cli.changing import existing_store
 from gridctx.cli.errors import CommandError
 from gridctx.cli.output import note
@@ -52,7 +52,7 @@ async def require_index(index: str | None) -> None:
     """Refuse an index that connecting would create, since it would then pass for one that is empty."""
     address = embedded_or_postgres(named_index(index) or f"sqlite:///{DEFAULT_INDEX}", "The index")
     if isinstance(address, Path):
-        name, exists = str(address), await asyncio.to_thread(_is_in_file, address)
+        name, exists = str(address), await _is_in_file(address)
     else:
         name, exists = await _look_in_postgres(address)
     if not exists:
@@ -64,15 +64,21 @@ async def note_missing_model(recall: Recall, embedder: str | None, consequence: 
         note(f"The index has the model {model}, but no --embedder or GRIDCTX_EMBEDDER is given, so {consequence}")
 
 
-def _is_in_file(path: Path) -> bool:
-    if not path.exists():
+async def _is_in_file(path: Path) -> bool:
+    if not await asyncio.to_thread(path.exists):
         return False
+    query, seconds = "SELECT 1 FROM sqlite_master WHERE name = 'recall_state'", read_settings({}).timeout
+    worker = Worker(path, synced=True, schema=None)
     try:
-        # Not `mode=ro`, which cannot clear the log away as it closes.
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True)) as database:
-            return bool(database.execute("SELECT 1 FROM sqlite_master WHERE name = 'recall_state'").fetchall())
-    except sqlite3.Error as error:
-        raise CommandError(f"cannot read the index at {path}: {error}") from None
+        async with asyncio.timeout(seconds):
+            await worker.open()
+            return bool(await worker.read(lambda database: database.execute(query).fetchall()))
+    except TimeoutError:
+        raise CommandError(f"cannot read the index at {path}: it stayed locked for {seconds:g} s") from None
+    except gridctx.GridctxError as error:
+        raise CommandError(f"cannot read the index: {error}") from None
+    finally:
+        await worker.close()
 
 
 async def _look_in_postgres(address: str) -> tuple[str, bool]:
