@@ -20,7 +20,7 @@ def add_operator_commands(command: Callable[[str, str, str], argparse.ArgumentPa
             parser.add_argument("id", metavar="ID", help="the context's id")
         elif ids:  # with "*", argparse refuses ids that follow an option
             parser.add_argument("ids", metavar="ID", nargs="+", help="the contexts' ids").required = ids == "+"
-        if name != "doctor":
+        if name not in ("doctor", "reset-grid"):
             add_namespace(parser, "the namespace")
         add_json(parser)
         return parser.add_argument
@@ -51,7 +51,10 @@ def add_operator_commands(command: Callable[[str, str, str], argparse.ArgumentPa
     option("--window", metavar="DURATION", type=a_duration, default="1h", help="measure growth over this (default: 1h)")
 
     add("verify", "verify:verify", "check every chain and block, of some contexts or of all", "*")
-    add("doctor", "doctor.command:doctor", "check servers, backups, sharding, clocks, the janitor and the keys")
+    add("doctor", "doctor.command:doctor", "check the servers, the grid, backups, clocks, the janitor and the keys")
+
+    option = add("reset-grid", "resetting:reset_grid", "empty the grid and make it this store's, as after a restore")
+    option("--force", action="store_true", help="even if another store is using it, or an upgrade is unfinished")
 
     option = add("revert", "changing:revert", "make a context what it was, by a new commit", "1")
     option("--to", metavar="VERSION", type=_place, required=True, help=_VERSION)
