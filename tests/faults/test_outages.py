@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 
 from gridctx import CorruptError, GridctxError, OutcomeUnknownError, UnavailableError
-from gridctx.chain.head import Head
+from tests.faults.steps import held
 from tests.world import in_world
 
 CALLS = {
@@ -27,20 +27,36 @@ CALLS = {
 
 
 @pytest.mark.parametrize("state", ["down", "silent"])
-@pytest.mark.parametrize("tier", ["grid", "archive"])
+@pytest.mark.parametrize("tiers", [["archive"], ["grid", "archive"]], ids=["archive", "both"])
 @pytest.mark.parametrize("call", CALLS)
 @in_world
-async def test_an_outage_ends_by_the_deadline_and_is_never_not_found(world, call, tier, state):
+async def test_an_outage_ends_by_the_deadline_and_is_never_not_found(world, call, tiers, state):
     a = await world.node()
     await a.as_owner("ada").append("chat", "kept")
     await a.evict("chat")
-    getattr(a, tier).state = state
+    for tier in tiers:
+        getattr(a, tier).state = state
     started = world.loop.time()
-    with pytest.raises(UnavailableError, match=f"the {tier} at" if state == "silent" else "is down"):
+    with pytest.raises(UnavailableError, match=f"the ({'|'.join(tiers)}) at" if state == "silent" else "is down"):
         await CALLS[call](a)
     assert world.loop.time() - started <= 10.001
-    getattr(a, tier).state = "up"
+    a.grid.state = a.archive.state = "up"
     assert (await a.get("chat")).messages == ["kept"]
+
+
+@pytest.mark.parametrize("state", ["down", "silent"])
+@in_world
+async def test_a_commit_that_the_archive_cannot_confirm_is_an_unknown_outcome_by_the_deadline(world, state):
+    a = await world.node()
+    await a.append("chat", "first")
+    a.archive.state = state
+    started = world.loop.time()
+    with pytest.raises(OutcomeUnknownError) as caught:
+        await a.append("chat", "once")
+    assert world.loop.time() - started <= 10.001
+    a.archive.state = "up"
+    await a.append("chat", "once", key=caught.value.key)
+    assert (await world.cold("chat")).messages == ["first", "once"]
 
 
 @in_world
@@ -48,16 +64,17 @@ async def test_a_short_outage_is_only_a_delay_and_a_cut_off_replica_catches_up(w
     a, b = await world.node(), await world.node()
     async with a.open("chat") as ctx:
         ctx.state["v"] = 1
-    a.grid.state = "down"
+    a.grid.state = a.archive.state = "down"
     await b.update("chat", lambda ctx: ctx.state.update(v=2))
-    world.loop.call_later(3, setattr, a.grid, "state", "up")
+    for wire in (a.grid, a.archive):
+        world.loop.call_later(3, setattr, wire, "state", "up")
     assert await a.update("chat", lambda ctx: ctx.state["v"]) == 2
 
 
 @pytest.mark.parametrize("limit", [{"max_head_bytes": 50_000}, {"max_unflushed_bytes": 100_000}])
 @in_world
-async def test_with_the_archive_down_active_contexts_work_up_to_a_limit(world, limit, caplog):
-    a = await world.node(**limit)
+async def test_with_the_archive_down_grid_durability_goes_on_up_to_a_limit(world, limit, caplog):
+    a = await world.node(durability="grid", **limit)
     await a.append("chat", "first")
     a.archive.state = "down"
     acknowledged = ["first"]
@@ -83,9 +100,10 @@ async def test_with_the_archive_down_active_contexts_work_up_to_a_limit(world, l
 
 
 @pytest.mark.parametrize("limit", [{"max_head_bytes": 20_000}, {"max_unflushed_bytes": 20_000}])
+@pytest.mark.parametrize("durability", ["grid", "archive"])
 @in_world
-async def test_with_the_archive_up_a_burst_waits_for_it_and_is_not_refused(world, limit):
-    a = await world.node(**limit)
+async def test_with_the_archive_up_a_burst_waits_for_it_and_is_not_refused(world, limit, durability):
+    a = await world.node(durability=durability, **limit)
     await asyncio.gather(*(a.append(f"c{index % 3}", world.rng.randbytes(5000)) for index in range(90)))
     assert [(await a.get(f"c{index}")).version for index in range(3)] == [30] * 3
 
@@ -154,54 +172,56 @@ async def test_a_damaged_block_is_an_error_and_nothing_is_overwritten(world, tar
     blocks[id] = {"cut": blocks[id][:-9], "missing": b"", "pickle": pickle.dumps({}), "swapped": other}[damage]
     if damage == "missing":
         del blocks[id]
-    before = dict(blocks), dict(world.archive.heads)
+    before = dict(blocks), world.head("chat").tip, world.head("chat").piece_names()
     for call in ("get", "open", "update", "fork"):
         with pytest.raises(CorruptError, match="context 'chat'"):
             await CALLS[call](b)
     await asyncio.sleep(600)
-    assert (blocks, world.archive.heads) == before
+    assert (blocks, world.head("chat").tip, world.head("chat").piece_names()) == before
+    assert world.row("copy") is None
     assert await b.delete("chat")
     assert blocks == {}
 
 
 @pytest.mark.parametrize("tier", ["grid", "archive"])
 @in_world
-async def test_a_damaged_head_is_an_error_until_it_is_deleted(world, tier):
+async def test_a_damaged_head_that_may_be_the_only_copy_is_an_error_until_it_is_deleted(world, tier):
     b, _ = await archived_context(world)
-    row = world.row("chat")
     if tier == "grid":
-        world.set_grid("chat", row.data[:-1])
+        await b.append("chat", "loads it")
+        await b.append("chat", "unflushed", durability="grid")
+        world.set_grid("chat", world.in_grid("chat")[:-1])
     else:
+        row = world.row("chat")
         world.archive.heads[row.key] = row._replace(data=row.data[:-1])
-    await b.append("neighbour", 1)
+    await b.append("neighbour", 1, ttl=60)
     for _ in range(2):
+        await asyncio.sleep(120)
         for call in ("get", "append"):
             with pytest.raises(CorruptError, match="context 'chat'"):
                 await CALLS[call](b)
-        await asyncio.sleep(600)
-    assert world.in_grid("neighbour") is None, "the janitor went on"
+    assert world.head("neighbour").version == 0, "the janitor went on"
     assert await b.delete("chat")
     assert (await b.append("chat", "anew")).version == 1
 
 
 @in_world
-async def test_a_damaged_copy_in_the_grid_is_only_a_miss(world):
-    b, head = await archived_context(world)
-    world.grid.blocks[block_id(world, head.snapshot)] = b"noise"
-    assert len((await b.get("chat")).messages) == 4
+async def test_a_damaged_head_in_the_grid_is_only_a_miss_if_every_commit_was_durable(world):
+    a = await world.node()
+    await a.append("chat", 1)
+    world.set_grid("chat", world.in_grid("chat")[:-1])
+    assert (await a.get("chat")).messages == [1]
+    await a.append("chat", 2)
+    assert (await world.cold("chat")).messages == [1, 2]
 
 
 @in_world
-async def test_an_archive_that_has_gone_back_is_not_mistaken_for_the_truth(world):
-    a = await world.quiet_node(seal_bytes=100)
-    await a.append("chat", 1, durability="archive")
-    backup = world.row("chat")
-    await a.append("chat", "x" * 10, world.rng.randbytes(200), durability="archive")
-    world.archive.heads[backup.key] = backup
-    await a.append("chat", 3)
-    with pytest.raises(CorruptError, match="restored from a backup"):
-        await a.flush()
-    assert Head.decode(world.in_grid("chat")).version == 3
+async def test_a_damaged_block_in_the_grid_is_only_a_miss(world):
+    b, head = await archived_context(world)
+    await b.append("chat", "loads it")
+    world.grid.blocks[block_id(world, head.snapshot)] = b"noise"
+    assert len((await b.get("chat")).messages) == 5
+    assert any(b"noise" in found.values() for name, _, found in b.grid.calls if name == "get_blocks")
 
 
 @pytest.mark.parametrize("lock", [False, True])
@@ -209,16 +229,16 @@ async def test_an_archive_that_has_gone_back_is_not_mistaken_for_the_truth(world
 async def test_a_call_has_one_deadline_however_many_steps_it_takes(world, lock):
     a = await world.node()
     await a.append("chat", "first")
-    world.loop.call_later(6, a.grid.hold_request("get").open)
-    for _ in range(2):
-        a.grid.hold_request("replace_if_same", skip=int(lock))
+    await a.evict("chat")
+    world.loop.call_later(6, a.archive.hold_request("read_heads").open)
+    a.archive.hold_request("append_to_heads")
     started = world.loop.time()
     with pytest.raises(OutcomeUnknownError):
         await a.append("chat", "never answered", lock=lock)
     assert world.loop.time() - started <= 10.501
 
 
-@pytest.mark.parametrize("stop_at", ["write_heads", "remove_blocks"])
+@pytest.mark.parametrize("stop_at", ["shorten_heads", "remove_blocks"])
 @in_world
 async def test_an_archive_that_stops_in_the_middle_of_sealing_holds_up_no_other_replica(world, stop_at):
     a, b = await world.quiet_node(seal_bytes=100), await world.quiet_node(seal_bytes=100_000)
@@ -229,7 +249,6 @@ async def test_an_archive_that_stops_in_the_middle_of_sealing_holds_up_no_other_
     await a.append("chat", second)  # sealed at once, and merged with the first block
     await gate.reached.wait()
     await b.append("chat", "third")
-    await b.flush()  # which gives the grid the new list of blocks, if A has not
     b.archive.state = "silent"
     assert (await b.get("chat")).messages == [first, second, "third"]
     b.archive.state = "up"
@@ -240,19 +259,21 @@ async def test_an_archive_that_stops_in_the_middle_of_sealing_holds_up_no_other_
 async def test_a_large_commit_can_be_read_while_the_archive_is_down(world):
     a, b = await world.quiet_node(), await world.quiet_node()
     large = world.rng.randbytes(100_000)
-    await a.get("chat")
-    gate = a.archive.hold_request("read_heads")  # that of its flush
-    await a.append("chat", large)
+    await a.append("chat", "first")
+    gate = a.archive.hold_request("append_to_heads")
+    await a.append("chat", large, durability="grid")
+    flushing = await held(gate, a.flush())
     await asyncio.sleep(0.1)
     b.archive.state = "down"
-    assert (await b.get("chat")).messages == [large]
+    assert (await b.get("chat")).messages == ["first", large]
     b.archive.state = "up"
     gate.open()
+    await flushing
 
 
 @in_world
 async def test_unflushed_commits_take_about_the_memory_that_their_limit_counts(world):
-    a = await world.node(max_unflushed_bytes=300_000, local_entries=0)
+    a = await world.node(durability="grid", max_unflushed_bytes=300_000, local_entries=0)
     await a.append("chat", "first")
     a.archive.state = "down"
 

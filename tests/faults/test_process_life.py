@@ -17,7 +17,8 @@ import asyncio, multiprocessing, os, sys, threading, time, warnings, gridctx
 warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
 grid, archive, namespace = sys.argv[1] or None, sys.argv[2], sys.argv[3]
 def connect(how=gridctx.connect, **settings):
-    return how(grid, archive, flush_interval=999, timeout=30, lock_lease=999, **settings).namespace(namespace)
+    settings |= {"durability": "grid", "flush_interval": 999, "timeout": 30, "lock_lease": 999}
+    return how(grid, archive, **settings).namespace(namespace)
 """
 
 
@@ -40,7 +41,8 @@ class Programs:
         return output
 
     def messages(self, *, archived):
-        store = gridctx.connect_sync("memory://" if archived else self.grid, self.archive, timeout=30)
+        """If `archived`, as a replica with no grid finds them."""
+        store = gridctx.connect_sync(None if archived else self.grid, self.archive, timeout=30)
         with store, store.namespace(self.namespace).open("chat", lock=True, lock_wait=0) as ctx:
             return ctx.messages
 
@@ -157,14 +159,15 @@ def test_a_signal_that_comes_as_the_event_loop_ends_still_flushes(programs):
     process = programs.start("""
         import signal
         async def main():
-            await connect().append("chat", "last words")
+            await (store := connect()).append("chat", "first")  # which waits for the archive
+            await store.append("chat", "last words")
             signal.raise_signal(signal.SIGTERM)  # as uvicorn does
             time.sleep(0.1)
             await asyncio.sleep(0)
         asyncio.run(main())
     """)
     assert process.wait() == -signal.SIGTERM
-    assert programs.messages(archived=True) == ["last words"]
+    assert programs.messages(archived=True) == ["first", "last words"]
 
 
 def test_an_applications_own_handler_of_sigterm_is_left_alone(programs):
@@ -179,8 +182,12 @@ def test_an_applications_own_handler_of_sigterm_is_left_alone(programs):
 
 
 def test_a_sync_store_that_is_never_closed_flushes_at_exit(programs):
-    programs.run("connect(gridctx.connect_sync).append('chat', 1)")
-    assert programs.messages(archived=True) == [1]
+    programs.run("""
+        store = connect(gridctx.connect_sync)
+        store.append("chat", 1)  # which waits for the archive
+        store.append("chat", 2)
+    """)
+    assert programs.messages(archived=True) == [1, 2]
 
 
 def test_a_generator_that_is_dropped_in_a_turn_ends_it_in_whichever_thread_collects_it(programs):
@@ -224,15 +231,26 @@ def test_gevent_may_patch_the_process_after_the_import(tmp_path):
     assert sorted(programs.messages(archived=True)) == list(range(5))
 
 
-@pytest.mark.parametrize("server", ["absent", "silent"])
-@pytest.mark.parametrize(
-    ("grid", "archive"),
-    [("hazelcast://{}/prod", "memory://"), ("memory://", "mongodb://ada:hunter2@{}/agents?directConnection=true")],
-)
-def test_a_start_with_a_server_down_names_it_without_its_password(grid, archive, server, caplog):
+@pytest.fixture(params=["absent", "silent"])
+def dead_address(request):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        address = f"127.0.0.1:{silent.getsockname()[1] if server == 'silent' else free_port()}"
-        store = gridctx.connect_sync(grid.format(address), archive.format(address), timeout=1)
-        with pytest.raises(gridctx.UnavailableError, match=address) as caught, store:
-            pytest.fail("it connected")
+        yield f"127.0.0.1:{silent.getsockname()[1] if request.param == 'silent' else free_port()}"
+
+
+def test_a_start_with_the_archive_down_names_it_without_its_password(dead_address, caplog):
+    archive = f"mongodb://ada:hunter2@{dead_address}/agents?directConnection=true"
+    store = gridctx.connect_sync("memory://", archive, timeout=1)
+    with pytest.raises(gridctx.UnavailableError, match=dead_address) as caught, store:
+        pytest.fail("it connected")
     assert "hunter2" not in f"{caught.getrepr(style='no')} {caught.value.__cause__} {caplog.text}"
+
+
+@pytest.mark.parametrize("grid", ["hazelcast://{}/prod", "redis://ada:hunter2@{}"], ids=["hazelcast", "redis"])
+def test_a_start_with_the_grid_down_works_and_names_it_without_its_password(grid, dead_address, tmp_path, caplog):
+    with gridctx.connect_sync(grid.format(dead_address), f"sqlite:///{tmp_path}/contexts.db") as store:
+        assert store.append("chat", 1).version == 1
+        health = store.health()
+    assert health.status == "degraded"
+    assert dead_address in health.grid.error
+    assert dead_address in caplog.text
+    assert "hunter2" not in f"{health} {caplog.text}"

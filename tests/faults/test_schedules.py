@@ -1,38 +1,35 @@
-"""Races between the tiers, each forced step by step. A replica here flushes only when it is told to."""
+"""Races between the tiers, each forced step by step. A quiet replica flushes only for a call that waits."""
 
 import asyncio
 
 import pytest
 
 from gridctx import ConflictError, NotFoundError, OutcomeUnknownError, UnavailableError
+from gridctx.chain.head_format import decode_head
+from tests.faults.steps import (
+    SWAP,
+    archived,
+    cached_head,
+    change_membership,
+    count,
+    held,
+    messages,
+    roll_back,
+    split,
+    turn,
+    two,
+)
 from tests.world import in_world
 
 FIVE = "5" * 20_000  # too large for its block to be merged, so that a stale head would stay readable
 
-
-def count(ctx):
-    ctx.state["n"] = ctx.state.get("n", 0) + 1
-    return ctx.state["n"]
+at_either_durability = pytest.mark.parametrize("durability", ["archive", "grid"])
 
 
-async def held(gate, call):
-    """Start a call, and return its task once it has reached the gate."""
-    task = asyncio.ensure_future(call)
-    await gate.reached.wait()
-    return task
-
-
-async def two(world, **settings):
-    return await world.quiet_node(**settings), await world.quiet_node(**settings)
-
-
-async def archived(world, id="chat"):
-    return (await world.cold(id)).messages
-
-
+@at_either_durability
 @in_world
-async def test_eviction(world):
-    a, b = await two(world)
+async def test_eviction(world, durability):
+    a, b = await two(world, durability=durability)
     await a.append("chat", 7)
     gate = a.grid.hold_request("remove_if_same")
     evicting = await held(gate, a.evict("chat"))
@@ -47,101 +44,165 @@ async def test_eviction(world):
 
 @in_world
 async def test_nothing_is_evicted_if_the_flush_fails(world):
-    a = await world.quiet_node()
+    a = await world.quiet_node(durability="grid")
     await a.append("chat", 1)
+    await a.append("chat", 2)
     a.archive.state = "down"
     with pytest.raises(UnavailableError):
         await a.evict("chat")
-    assert (await a.get("chat")).messages == [1]
+    assert (cached_head(world.grid).version, world.head("chat").version) == (2, 1)
+    a.archive.state = "up"
 
 
 @in_world
 async def test_stale_load(world):
-    a, b = await two(world)
+    a, b = await world.node(), await world.quiet_node()
     await b.append("chat", FIVE)
     await b.evict("chat")
-    gate = a.archive.hold_reply("read_heads")
-    loading = await held(gate, a.get("chat"))
+    installing = a.grid.hold_request("put_if_absent")
+    await (await held(installing, a.get("chat")))  # it is loaded behind the read
     await b.append("chat", 6)
-    await b.evict("chat")
-    gate.open()
-    await loading
-    assert (await b.get("chat")).messages == [FIVE, 6]
+    assert await b.evict("chat")
+    confirming = a.archive.hold_request("append_to_heads")
+    installing.open()
+    await confirming.reached.wait()
+    assert cached_head(world.grid).version == 1
+    assert await messages(b) == [FIVE, 6]
+    confirming.open()
+    await asyncio.sleep(0.1)
+    assert await messages(a) == await messages(b) == [FIVE, 6]
 
 
-@pytest.mark.parametrize("method", ["put_if_absent", "replace_if_same"])
+@at_either_durability
 @in_world
-async def test_late_create(world, method):
-    a = await world.quiet_node()
+async def test_stale_load_by_a_commit(world, durability):
+    a, b = await two(world, durability=durability)
+    await b.append("chat", FIVE)
+    await b.evict("chat")
+    gate = a.grid.hold_request("put_if_absent")
+    writing = await held(gate, turn(a, 7))
+    await b.append("chat", 6)
+    assert await b.evict("chat")
+    gate.open()
+    await writing
+    assert await messages(b) == [FIVE, 6, 7]
+
+
+@at_either_durability
+@pytest.mark.parametrize(
+    ("tier", "method"), [("grid", "put_if_absent"), ("archive", "write_heads"), ("grid", "replace_expiring")]
+)
+@in_world
+async def test_late_create(world, tier, method, durability):
+    a = await world.quiet_node(durability=durability)
     delayed = []
 
     async def delay(send):
         delayed.append(send)
         raise OutcomeUnknownError("no answer")
 
-    a.grid.intercept(method, delay)
+    getattr(a, tier).intercept(method, delay)
     async with a.open() as ctx:
         ctx.messages.append("secret")
     await a.delete(ctx.id)
     await a.evict(ctx.id)
     await delayed[0]()
     assert await a.get(ctx.id) is None
+    await a.append(ctx.id, "anew")
+    assert await messages(a, ctx.id) == await archived(world, ctx.id) == ["anew"]
 
 
+@at_either_durability
 @in_world
-async def test_reordered_flush(world):
+async def test_reordered_flush(world, durability):
     a, b = await two(world)
-    await a.append("chat", 7)
-    gate = a.archive.hold_request("write_heads")
-    slow = await held(gate, a.flush())
-    await b.append("chat", 8, durability="archive")
+    await a.append("chat", 6)
+
+    async def write_and_flush():
+        await a.append("chat", 7, durability=durability)
+        await a.flush()
+
+    gate = a.archive.hold_request("append_to_heads")
+    slow = await held(gate, write_and_flush())
+    await b.append("chat", 8)
+    assert await archived(world) == [6, 7, 8]
     gate.open()
     await slow
-    assert await archived(world) == [7, 8]
+    assert await archived(world) == await messages(a) == [6, 7, 8]
 
 
 @in_world
 async def test_dead_writer(world):
-    writer = await world.node(flush_interval=1e6)
+    writer = await world.node(flush_interval=1e6, durability="grid")
     await world.node()
+    await writer.append("chat", "first")
     await asyncio.sleep(30)
     await writer.append("chat", "last words")
     await writer.crash()
-    await asyncio.sleep(30)
-    assert await archived(world) == ["last words"]
+    assert await archived(world) == ["first"]
+    await asyncio.sleep(40)
+    assert await archived(world) == ["first", "last words"]
 
 
 @in_world
-async def test_every_head_is_flushed_after_a_change_of_members(world):
+async def test_a_dead_writers_unacknowledged_commit_is_archived_once_it_has_been_read(world):
+    writer, reader = await world.node(), await world.node()
+    await writer.append("chat", "first")
+    writing = await held(writer.archive.hold_request("append_to_heads"), writer.append("chat", "last words"))
+    await writer.crash()
+    with pytest.raises(OutcomeUnknownError):
+        await writing
+    assert await archived(world) == ["first"]
+    assert await messages(reader) == ["first", "last words"]
+    await asyncio.sleep(1)
+    assert await archived(world) == ["first", "last words"]
+
+
+@in_world
+async def test_no_head_is_trusted_after_a_change_of_members(world):
     a = await world.node()
     await a.append("chat", 1)
     old = world.in_grid("chat")
     await a.append("chat", 2)
-    await asyncio.sleep(20)
-    world.set_grid("chat", old)
-    world.grid.membership = lambda: "one member fewer"
-    await asyncio.sleep(15)
-    assert (await a.get("chat")).messages == [1, 2]
+    roll_back(world, old)
+    for _ in range(20):
+        assert await messages(a) == [1, 2]
+        await asyncio.sleep(0.25)
+    assert cached_head(world.grid).version == 2
 
 
 @pytest.mark.parametrize("answer", ["lost", "False"])
+@at_either_durability
 @in_world
-async def test_lost_reply(world, answer):
-    a, b = await two(world)
+async def test_lost_reply(world, answer, durability):
+    a, b = await two(world, durability=durability)
     await b.append("chat", "first")
 
     async def others_go_on(send):
         await send()
         await b.append("chat", "other")
-        await b.seal_and_evict("chat")
+        assert await b.seal_and_evict("chat")
         if answer == "lost":
             raise OutcomeUnknownError("no answer")
         return await send()  # the grid has run it twice
 
-    a.grid.intercept("replace_if_same", others_go_on)
+    a.grid.intercept(SWAP[durability], others_go_on)
     await a.append("chat", "yes")
     await a.append("chat", "yes", durability="archive")
     assert await archived(world) == ["first", "yes", "other", "yes"]
+
+
+@in_world
+async def test_a_lost_reply_of_the_archive_stores_the_commit_once(world):
+    a, b = await two(world)
+    await b.append("chat", "first")
+    gate = a.archive.hold_reply("append_to_heads", lose=True)
+    writing = await held(gate, a.append("chat", "yes"))
+    await b.append("chat", "other")
+    assert await b.seal_and_evict("chat")
+    gate.open()
+    await writing
+    assert await archived(world) == ["first", "yes", "other"]
 
 
 @in_world
@@ -152,53 +213,51 @@ async def test_a_refusal_that_cannot_be_checked_is_an_unknown_outcome(world):
     async def runs_twice_and_goes_down(send):
         await send()
         refused = await send()
-        a.grid.state = "down"
+        a.grid.state = a.archive.state = "down"
         return refused
 
-    a.grid.intercept("replace_if_same", runs_twice_and_goes_down)
+    a.grid.intercept("replace_expiring", runs_twice_and_goes_down)
     with pytest.raises(OutcomeUnknownError):
         await a.append("chat", "stored")
 
 
+@at_either_durability
 @pytest.mark.parametrize("overtaken", [False, True])
 @in_world
-async def test_lost_reply_rolled_back(world, overtaken):
-    a, b = await two(world)
+async def test_lost_reply_rolled_back(world, overtaken, durability):
+    a, b = await two(world, durability=durability)
     await b.update("chat", count)
     before = world.in_grid("chat")
-    gate = a.grid.hold_reply("replace_if_same", lose=True)
+    gate = a.grid.hold_reply(SWAP[durability], lose=True)
     updating = await held(gate, a.update("chat", count))
-    await b.flush()
-    world.set_grid("chat", before)
+    await b.evict("chat")
+    assert (await world.cold("chat")).state == {"n": 2}
+    roll_back(world, before)
     if overtaken:
-        await b.update("chat", lambda ctx: ctx.state.update(n=50))
+        await b.update("chat", lambda ctx: ctx.state.update(n=ctx.state["n"] + 50))
     gate.open()
     assert await updating == 2
     await a.flush()
     await b.flush()
-    assert (await world.cold("chat")).state == {"n": 2}
+    assert (await world.cold("chat")).state == {"n": 52 if overtaken else 2}
 
 
+@at_either_durability
 @in_world
-async def test_a_commit_in_doubt_is_never_reported_as_not_stored(world):
-    a, b = await two(world)
-    await b.append("chat", "first", durability="archive")
-
-    async def turn(**options):
-        async with a.open("chat", **options) as ctx:
-            ctx.messages.append("once")
-
-    gate = a.grid.hold_reply("replace_if_same", lose=True)
-    saving = await held(gate, turn())
-    a.grid.state = "silent"
+async def test_a_commit_in_doubt_is_never_reported_as_not_stored(world, durability):
+    a, b = await two(world, durability=durability)
+    await b.append("chat", "first")
+    gate = a.grid.hold_reply(SWAP[durability], lose=True)
+    saving = await held(gate, turn(a, "once"))
+    a.grid.state = a.archive.state = "silent"
     gate.open()
     with pytest.raises(OutcomeUnknownError) as caught:
         await saving
     await b.seal_and_evict("chat")
-    a.grid.state = "up"
-    await turn(key=caught.value.key)
+    a.grid.state = a.archive.state = "up"
+    await turn(a, "once", key=caught.value.key)
     await b.append("chat", "once", key=caught.value.key)
-    assert (await b.get("chat")).messages == ["first", "once"]
+    assert await messages(b) == ["first", "once"]
 
 
 @in_world
@@ -206,74 +265,108 @@ async def test_a_turn_that_goes_on_after_an_unknown_outcome_stores_it_once(world
     a = await world.quiet_node()
     async with a.open("chat") as ctx:
         ctx.messages.append("question")
-        a.grid.hold_reply("replace_if_same")
+        a.archive.state = "silent"
         with pytest.raises(OutcomeUnknownError):
             await ctx.save()
+        a.archive.state = "up"
         ctx.messages.append("answer")
     assert (await a.get("chat")).messages == ["question", "answer"]
 
 
+@at_either_durability
 @pytest.mark.parametrize("found_at", ["open", "commit"])
 @in_world
-async def test_borrowed_key(world, found_at):
-    a, b = await two(world)
+async def test_borrowed_key(world, found_at, durability):
+    a, b = await two(world, durability=durability)
+    await a.append("chat", "first")
+
+    async def pay_without_a_flush():
+        await a.append("chat", "paid", key="k", durability="grid")
+        assert await archived(world) == ["first"]
+
     if found_at == "open":
-        await a.append("chat", "paid", key="k")
+        await pay_without_a_flush()
     async with b.open("chat", key="k") as ctx:
         if found_at == "commit":
             ctx.messages.append("paid")
-            await a.append("chat", "paid", key="k")
+            await pay_without_a_flush()
     await a.crash()
     world.set_grid("chat", None)
-    assert (await b.get("chat")).messages == ["paid"]
+    assert await messages(b) == ["first", "paid"]
 
 
 @pytest.mark.parametrize("to", ["the archive's head", "before it", "nothing"])
 @in_world
 async def test_quiet_rollback(world, to):
-    a = await world.node()
+    a = await world.node(durability="grid")
     await a.append("chat", 1)
     heads = {"before it": world.in_grid("chat"), "nothing": None}
     await a.append("chat", 2, durability="archive")
     heads["the archive's head"] = world.in_grid("chat")
     await a.append("chat", 3, world.rng.randbytes(100_000))
-    world.set_grid("chat", heads[to])
-    await asyncio.sleep(1)
+    assert world.head("chat").version == 2
+    roll_back(world, heads[to])
+    await asyncio.sleep(3)
     assert (await archived(world))[:3] == (await a.tail("chat", 9))[:3] == [1, 2, 3]
     assert [commit.rescued for commit in await a.history("chat")] == [False, False, True]
     assert a.metric("missing_commits_total", outcome="rescued") == 1
 
 
-async def split(world, **settings):
-    return await world.quiet_node(**settings), await world.quiet_node(grid=world.split(), **settings)
+async def split_chat(world, **settings):
+    """Return a replica on each side of a split, where both sides have the head of one empty commit."""
+    a, b = await two(world, **settings)
+    await a.append("chat", create="only")
+    b.grid.tier = world.split()
+    return a, b
 
 
-@pytest.mark.parametrize("creates", [False, True])
 @in_world
-async def test_split_brain(world, creates):
-    if not creates:
-        await (await world.quiet_node()).append("chat", durability="archive", create="only")
-    a, b = await split(world)
-    watch = a.watch("chat", since=int(not creates))
+async def test_split_brain(world):
+    a, b = await split_chat(world, durability="grid")
     await a.append("chat", "a")
     await a.append("chat", "a's k", key="k")
     await b.append("chat", "b's k", key="k")
     await b.append("chat", "b")
-    seen = [await anext(watch), await anext(watch)]
+    assert (await messages(a), await messages(b)) == (["a", "a's k"], ["b's k", "b"])
     await b.flush()
-    b.grid.tier = world.grid  # healed; a's head wins the merge, although the archive has b's
     await a.crash()
-    c = await world.quiet_node()
-    await c.seal_and_evict("chat")
-    assert await archived(world) == (await b.get("chat")).messages == ["b's k", "b", "a"]
-    assert [commit.messages for commit in seen] == [["a"], ["a's k"]]
-    await watch.aclose()
+    b.grid.tier = world.grid  # healed; a's head wins the merge, although the archive has b's
+    change_membership(world)
+    await b.seal_and_evict("chat")
+    assert await archived(world) == await messages(b) == ["b's k", "b", "a"]
+
+
+@pytest.mark.parametrize("key", [None, "k"])
+@pytest.mark.parametrize("creates", [False, True])
+@in_world
+async def test_split_brain_before_the_archive_has_either_side(world, creates, key):
+    a, b = await (split if creates else split_chat)(world)
+    gate = a.archive.hold_request("write_heads" if creates else "append_to_heads")
+    writing = await held(gate, a.append("chat", "a", key=key))
+    await b.append("chat", "b", key=key)
+    ours, theirs = cached_head(a.grid.tier), cached_head(b.grid.tier)
+    assert (ours.version, ours.tip == theirs.tip) == (theirs.version, False)
+    gate.open()
+    await writing
+    assert await archived(world) == (["b"] if key else ["b", "a"])
+
+
+@in_world
+async def test_only_one_side_of_a_split_creates_an_id(world):
+    a, b = await split(world, durability="grid")
+    gate = a.archive.hold_request("write_heads")
+    creating = await held(gate, a.append("chat", "a", create="only"))
+    await b.append("chat", "b", create="only")
+    gate.open()
+    with pytest.raises(ConflictError, match="already exists"):
+        await creating
+    assert await archived(world) == ["b"]
 
 
 @in_world
 async def test_a_watcher_gets_each_commit_once_through_a_rescue(world):
-    a, b = await split(world)
-    watch = a.watch("chat", since=0)
+    a, b = await split_chat(world, durability="grid")
+    watch = a.watch("chat", since=1)
     await a.append("chat", "a")
     seen = [await anext(watch)]
     await b.append("chat", "b", durability="archive")
@@ -284,47 +377,70 @@ async def test_a_watcher_gets_each_commit_once_through_a_rescue(world):
     await watch.aclose()
 
 
+@at_either_durability
 @in_world
-async def test_a_split_brain_never_mixes_two_owners(world):
-    a, b = await split(world)
-    await b.as_owner("bob").append("chat", "bob's")
-    await a.as_owner("ada").append("chat", "ada's", durability="archive")
+async def test_a_split_brain_never_mixes_two_owners(world, durability):
+    a, b = await split(world, durability=durability)
+    gate = b.archive.hold_request("write_heads")
+    creating = await held(gate, b.as_owner("bob").append("chat", "bob's"))
+    await a.as_owner("ada").append("chat", "ada's")
+    gate.open()
+    with pytest.raises((NotFoundError, OutcomeUnknownError)):
+        await creating
     await b.flush()
     assert await archived(world) == ["ada's"]
-    assert b.metric("missing_commits_total", outcome="dropped") == 1
 
 
 @in_world
 async def test_archive_durability_counts_exactly_on_both_sides_of_a_split(world):
-    a, b = await split(world)
-    calls = [store.update("chat", count, durability="archive") for store in (a, b) * 5]
+    a, b = await split_chat(world)
+    calls = [store.update("chat", count) for store in (a, b) * 5]
     assert sorted(await asyncio.gather(*calls)) == list(range(1, 11))
     assert (await world.cold("chat")).state == {"n": 10}
 
 
 @in_world
 async def test_late_rescue(world):
-    a, b = await split(world)
-    async with a.open("chat") as ctx:
+    a, b = await split_chat(world)
+    async with a.open("chat", durability="grid") as ctx:
         ctx.messages.append("kept")
-        ctx.state.update(n=1, untouched=True)
-    await b.update("chat", lambda ctx: ctx.state.update(n=2), durability="archive")
+        ctx.state.update(n=1)
+    await b.update("chat", lambda ctx: ctx.state.update(n=2))
     await a.flush()
     stored = await world.cold("chat")
-    assert (stored.messages, stored.state) == (["kept"], {"n": 2, "untouched": True})
-    assert [(change.path, change.value) for change in (await a.history("chat"))[1].set_aside] == [(("state", "n"), 1)]
+    assert (stored.messages, stored.state) == (["kept"], {"n": 2})
+    assert [(change.path, change.value) for change in (await a.history("chat"))[2].set_aside] == [(("state", "n"), 1)]
     assert a.metric("missing_commits_total", outcome="set_aside") == 1
 
 
 @in_world
-async def test_rescue_across_a_delete(world):
+async def test_a_rescue_does_not_tear_a_commit(world):
+    a, b = await two(world, durability="grid")
+    await a.update("chat", lambda ctx: ctx.state.update(x=100))
+    b.grid.tier = world.split()
+    await a.update("chat", lambda ctx: ctx.state.update(x=ctx.state["x"] - 60, y=60))
+    await b.update("chat", lambda ctx: ctx.state.update(x=ctx.state["x"] - 60, z=60))
+    await a.flush()
+    await b.flush()
+    assert (await world.cold("chat")).state == {"x": 40, "y": 60}
+    set_aside = (await b.history("chat"))[2].set_aside
+    assert {change.path: change.value for change in set_aside} == {("state", "x"): 40, ("state", "z"): 60}
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+@in_world
+async def test_rescue_across_a_delete(world, is_lost):
     a, b = await two(world)
-    await a.append("chat", "deleted")
+    await a.append("chat", "first")
+    await a.append("chat", "deleted", durability="grid")
+    if is_lost:
+        world.set_grid("chat", None)
     await b.delete("chat")
     await b.append("chat", "anew")
+    assert (await a.health()).unflushed_commits == 1
     await a.flush()
     assert await archived(world) == ["anew"]
-    assert a.metric("missing_commits_total", outcome="rescued") == 0
+    assert a.metric("missing_commits_total", outcome="rescued") == (await a.health()).unflushed_commits == 0
 
 
 async def merge_blocks(world, store):
@@ -335,7 +451,7 @@ async def merge_blocks(world, store):
         await store.flush()
 
 
-@pytest.mark.parametrize("stalled", ["flusher", "reader", "grid"])
+@pytest.mark.parametrize("stalled", ["flusher", "sealer", "reader", "grid"])
 @in_world
 async def test_stale_block_list(world, stalled):
     a, c = await two(world, seal_bytes=1000)
@@ -343,17 +459,20 @@ async def test_stale_block_list(world, stalled):
     await c.seal_and_evict("chat")
     await c.append("chat", "second")
     old = world.in_grid("chat")
-    gate = a.archive.hold_request("write_heads") if stalled == "flusher" else a.grid.hold_request("get_blocks")
-    waiting = await held(
-        gate, a.append("chat", "third", durability="archive") if stalled == "flusher" else a.get("chat")
-    )
+    if stalled == "flusher":
+        waiting = await held(gate := a.archive.hold_request("append_to_heads"), a.append("chat", "third"))
+    elif stalled == "sealer":
+        waiting = await held(gate := a.archive.hold_request("shorten_heads"), a.seal_and_evict("chat"))
+    else:
+        waiting = await held(gate := a.grid.hold_request("get_blocks"), a.get("chat"))
     await merge_blocks(world, c)
+    assert not decode_head(old).piece_names() & {block.name for block in world.archive.blocks}
     if stalled == "grid":
-        world.set_grid("chat", old)
+        roll_back(world, old)
     gate.open()
     await waiting
-    assert (await a.get("chat")).messages[:2] == ["first", "second"]
-    assert (await a.get("chat")).messages == await archived(world)
+    assert (await messages(a))[:2] == ["first", "second"]
+    assert await messages(a) == await archived(world)
 
 
 @pytest.mark.parametrize("then", ["released", "held", "evicted"])
@@ -365,14 +484,12 @@ async def test_lock_takeover(world, then):
         async with a.open("chat", lock=True) as ctx:
             count(ctx)
             ctx.messages.append("costly")
-            a.grid.state = "down"
-            await asyncio.sleep(11)
+            b.skew = 11  # as B sees it, A has stood still for longer than its lock lasts
             if then == "held":
                 await b.open("chat", lock=True).__aenter__()
             else:
                 await b.append("chat", "b", lock=True)
                 assert then == "released" or await b.seal_and_evict("chat")
-            a.grid.state = "up"
 
     with pytest.raises(ConflictError, match="the lock ran out") as caught:
         await stalled_turn()
@@ -391,12 +508,27 @@ async def test_a_lock_is_renewed_for_as_long_as_its_turn_runs(world):
     assert b.metric("lock_wait_seconds_sum", outcome="taken") == pytest.approx(40, abs=0.1)
 
 
+@at_either_durability
 @pytest.mark.parametrize("owner", [None, "ada"])
 @in_world
-async def test_blind_delete(world, owner):
-    a, b = (store.as_owner(owner) if owner else store for store in await split(world))
-    await b.append("chat", "secret")
+async def test_blind_delete(world, owner, durability):
+    nodes = await split(world, durability=durability)
+    a, b = (store.as_owner(owner) if owner else store for store in nodes)
+    gate = nodes[1].archive.hold_request("write_heads")
+    writing = await held(gate, b.append("chat", "secret"))
     assert not await a.delete("chat")
+    gate.open()
+    with pytest.raises(NotFoundError):
+        await writing
+    await b.flush()
+    assert await b.get("chat") is await world.cold("chat") is None
+
+
+@in_world
+async def test_a_delete_takes_what_the_other_side_of_a_split_has_not_flushed(world):
+    a, b = await split_chat(world, durability="grid")
+    await b.append("chat", "secret")
+    assert await a.delete("chat")
     await b.flush()
     assert await b.get("chat") is await world.cold("chat") is None
 
@@ -420,11 +552,11 @@ async def test_delete_then_create(world):
 @in_world
 async def test_a_delete_whose_caller_died_is_finished_by_whoever_comes_next(world):
     a, b = await two(world)
-    await a.append("chat", "secret", durability="archive")
-    a.archive.hold_request("write_heads")
-    with pytest.raises(OutcomeUnknownError):
-        await a.delete("chat")
+    await a.append("chat", "secret")
+    deleting = await held(a.archive.hold_request("write_heads"), a.delete("chat"))
     await a.crash()
+    with pytest.raises(OutcomeUnknownError):
+        await deleting
     assert await b.get("chat") is None
     assert (await b.append("chat", "anew")).version == 1
     assert b"secret" not in world.everything_stored()
@@ -436,10 +568,11 @@ async def test_a_block_that_a_reader_caches_after_a_delete_does_not_stay(world):
     await a.append("chat", "secret")
     await a.seal_and_evict("chat")
     gate = b.grid.hold_request("put_blocks")
-    await b.get("chat")
+    await (await held(gate, b.get("chat")))
     await a.delete("chat")
     gate.open()
     await asyncio.sleep(0.1)
+    assert b.grid.count("put_blocks") == 1
     assert b"secret" not in world.everything_stored()
 
 
@@ -460,29 +593,33 @@ async def test_a_large_commit_outlives_a_sweep_but_not_a_delete(world):
     assert len((await b.get("swept")).messages[1]) == 100_000
 
 
+@pytest.mark.parametrize("writes", [False, True])
 @in_world
-async def test_stampede(world):
+async def test_stampede(world, writes):
     a, b = await two(world, seal_bytes=100_000)
     await a.append("chat", "old")
     await a.seal_and_evict("chat")
     a.archive.calls.clear()
+    [block] = world.archive.blocks
 
-    async def turn(store, number):
+    async def join(store, number):
         async with store.open("chat") as ctx:
             assert ctx.messages[0] == "old"
-            ctx.messages.append(number)
+            if writes:
+                ctx.messages.append(number)
 
     gate = a.archive.hold_reply("read_heads")
-    first = await held(gate, turn(a, -1))
-    others = asyncio.gather(*(turn((a, b)[number % 2], number) for number in range(199)))
+    first = await held(gate, join(a, -1))
+    others = asyncio.gather(*(join((a, b)[number % 2], number) for number in range(199)))
     await asyncio.sleep(0)
     first.cancel()
     gate.open()
     await others
-    assert sorted((await a.get("chat")).messages[1:]) == list(range(199))
     for store in (a, b):
-        assert store.archive.count("read_heads") <= 2
-        assert store.archive.count("read_blocks") <= 1
+        reads = [asked for name, asked, _ in store.archive.calls if name == "read_blocks" and block in asked[0]]
+        assert len(reads) <= (2 if writes else 1)  # a seal reads it to merge it
+        assert writes or store.archive.count("read_heads") <= 3  # the last follows the caching of the block
+    assert sorted((await messages(a))[1:]) == list(range(199 * writes))
 
 
 @in_world
@@ -495,10 +632,10 @@ async def test_a_repeat_whose_save_fails_does_not_store_it_under_the_next_number
             raise RuntimeError
     async with a.open("chat", key="k") as ctx:
         ctx.messages.append("question")
-        a.grid.state = "down"
+        a.grid.state = a.archive.state = "down"
         with pytest.raises(UnavailableError):
             await ctx.save()
-        a.grid.state = "up"
+        a.grid.state = a.archive.state = "up"
         ctx.messages.append("answer")
     assert (await a.get("chat")).messages == ["question", "answer"]
 
@@ -506,7 +643,7 @@ async def test_a_repeat_whose_save_fails_does_not_store_it_under_the_next_number
 @in_world
 async def test_a_commit_in_doubt_that_meets_a_delete_is_not_to_be_repeated(world):
     a, b = await two(world)
-    gate = a.grid.hold_reply("replace_if_same", skip=1, lose=True)
+    gate = a.grid.hold_reply("put_if_absent", lose=True)
     writing = await held(gate, a.append("chat", "secret"))
     await b.delete("chat")
     gate.open()
@@ -515,48 +652,90 @@ async def test_a_commit_in_doubt_that_meets_a_delete_is_not_to_be_repeated(world
 
 
 @in_world
-async def test_a_load_that_began_before_a_tombstone_installs_nothing(world):
+async def test_a_load_that_began_before_a_delete_brings_nothing_back(world):
     a, b = await two(world)
-    await a.append("chat", "secret", durability="archive")
-    tombstone = a.archive.hold_request("write_heads")
-    deleting = await held(tombstone, a.delete("chat"))
-    world.set_grid("chat", None)
-    old_head = b.archive.hold_reply("read_heads")
-    loading = await held(old_head, b.get("chat"))
-    tombstone.open()
-    await deleting
-    old_head.open()
+    await a.append("chat", "secret")
+    await a.evict("chat")
+    installing = b.grid.hold_request("put_if_absent")
+    loading = await held(installing, b.prewarm(["chat"]))
+    await a.delete("chat")
+    await a.evict("chat")
+    confirming = b.archive.hold_request("append_to_heads")
+    installing.open()
+    await confirming.reached.wait()
+    assert cached_head(world.grid).version == 1
+    assert await a.get("chat") is None
+    confirming.open()
     await loading
     assert await a.get("chat") is None
+    assert b"secret" not in world.everything_stored()
 
 
 @in_world
-async def test_a_stale_load_cannot_use_a_later_loads_placeholder(world):
+async def test_a_late_confirmation_does_not_confirm_another_load(world):
     a, b = await two(world)
     await b.append("chat", FIVE)
-    await b.seal_and_evict("chat")
-    stale = a.archive.hold_reply("read_heads")
-    loading = await held(stale, a.get("chat"))
-    await b.append("chat", 6)
-    await b.seal_and_evict("chat")
-    later = b.archive.hold_reply("read_heads")
-    reading = await held(later, b.get("chat"))
-    stale.open()
+    await b.evict("chat")
+    installing = b.grid.hold_request("put_if_absent")
+    stale = await held(installing, b.prewarm(["chat"]))
+    confirming = a.grid.hold_request("replace_expiring")
+    loading = await held(confirming, a.prewarm(["chat"]))
+    c = await world.quiet_node()
+    await c.append("chat", 6)
+    assert await c.evict("chat")
+    claiming = b.archive.hold_request("append_to_heads")
+    installing.open()
+    await claiming.reached.wait()
+    confirming.open()
     await loading
-    assert (await a.get("chat")).messages == [FIVE, 6]
-    later.open()
-    await reading
+    assert await messages(c) == [FIVE, 6]
+    claiming.open()
+    await stale
+    assert await messages(c) == [FIVE, 6]
+
+
+@in_world
+async def test_a_head_that_is_lost_before_its_append_and_loaded_again_leaves_no_stale_read(world):
+    a, b = await two(world)
+    await a.append("chat", 4)
+    gate = a.archive.hold_request("append_to_heads")
+    writing = await held(gate, a.append("chat", 5))
+    world.set_grid("chat", None)
+    await b.prewarm(["chat"])
+    loaded = cached_head(world.grid)
+    assert (loaded.version, loaded.is_confirmed) == (1, True)
+    gate.open()
+    await writing
+    assert await messages(b) == await archived(world) == [4, 5]
+
+
+@pytest.mark.parametrize(("tier", "method"), [("grid", "put_if_absent"), ("archive", "append_to_heads")])
+@in_world
+async def test_a_head_that_is_lost_before_its_append_and_half_loaded_leaves_no_stale_read(world, tier, method):
+    a, b = await two(world)
+    await a.append("chat", 4)
+    appending = a.archive.hold_request("append_to_heads")
+    writing = await held(appending, a.append("chat", 5))
+    world.set_grid("chat", None)
+    step = getattr(b, tier).hold_request(method)
+    loading = await held(step, b.prewarm(["chat"]))
+    appending.open()
+    await writing
+    assert await messages(a) == [4, 5]
+    step.open()
+    await loading
+    assert await messages(a) == await messages(b) == [4, 5]
 
 
 @in_world
 async def test_a_rescued_commit_does_not_hide_another_locked_turn(world):
-    a, b = await split(world)
-    await a.append("chat", "before", lock=True)
+    a, b = await split_chat(world)
+    await a.append("chat", "before", lock=True, durability="grid")
 
     async def overlapping_turn():
-        async with a.open("chat", lock=True, durability="archive") as ctx:
+        async with a.open("chat", lock=True) as ctx:
             ctx.messages.append("saw only 'before'")
-            await b.append("chat", "unseen", lock=True, durability="archive")
+            await b.append("chat", "unseen", lock=True)
             await a.flush()  # rescues "before", which is the newest locked commit once more
 
     with pytest.raises(ConflictError, match="another turn took it"):
@@ -570,9 +749,9 @@ async def test_a_refresh_on_a_grid_that_went_back_to_before_a_delete_finds_the_n
     await a.append("chat", "old")
     before = world.in_grid("chat")
     await a.delete("chat")
-    await a.append("chat", "new", durability="archive")
+    await a.append("chat", "new")
     async with b.open("chat") as ctx:
-        world.set_grid("chat", before)
+        world.set_grid("chat", before)  # the turn has seen a later generation, so it needs no other sign
         await ctx.refresh()
         assert ctx.messages == ["new"]
 
@@ -586,6 +765,7 @@ async def test_a_block_that_a_sealer_caches_after_a_delete_is_taken_out_again(wo
     await b.delete("chat")
     gate.open()
     await a.flush()
+    assert a.grid.count("put_blocks") == 1
     assert b"secret" not in world.everything_stored()
 
 

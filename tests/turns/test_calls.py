@@ -6,6 +6,7 @@ import pytest
 
 import gridctx
 from gridctx import ConflictError, InvalidError, LockedError, NotFoundError, TooLargeError, UnavailableError
+from tests.faults.steps import roll_back
 from tests.world import in_world
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
@@ -108,7 +109,7 @@ async def test_a_queued_call_never_brings_a_context_back(world, fate):
 @pytest.mark.parametrize("is_archived", [False, True])
 @in_world
 async def test_a_result_is_not_written_onto_a_chain_that_has_lost_its_call(world, is_archived):
-    a, b = await world.quiet_node(), await world.quiet_node()
+    a, b = await world.quiet_node(durability="grid"), await world.quiet_node()
     await a.append("chat", "hello")
     before = world.in_grid("chat")
     async with a.open("chat") as ctx:
@@ -116,7 +117,7 @@ async def test_a_result_is_not_written_onto_a_chain_that_has_lost_its_call(world
         headers = await ctx.headers()
     if is_archived:
         await a.flush()
-    world.set_grid("chat", before)
+    roll_back(world, before)
     if not is_archived:
         with pytest.raises(ConflictError, match="lacks what the caller saved"):
             await serve(b, headers, "result")
@@ -161,7 +162,8 @@ async def test_bad_headers_and_endless_chains_are_refused(world):
 
 @in_world
 async def test_one_save_can_have_options_of_its_own(world):
-    a = await world.quiet_node()
+    a = await world.quiet_node(durability="grid")
+    await a.append("chat", "first")
     async with a.open("chat", on_conflict="overwrite") as ctx:
         ctx.slots["step"] = "paying"
         await ctx.save(durability="archive")
@@ -172,7 +174,7 @@ async def test_one_save_can_have_options_of_its_own(world):
             await ctx.save(on_conflict="merge")
         with pytest.raises(InvalidError, match="durability"):
             await ctx.save(durability="disk")
-    assert ((await a.get("chat")).slots, (await world.cold("chat")).version) == ({"step": "ours"}, 1)
+    assert ((await a.get("chat")).slots, (await world.cold("chat")).version) == ({"step": "ours"}, 2)
 
 
 @in_world
@@ -208,10 +210,10 @@ async def test_a_key_that_is_forwarded_names_another_turn_in_each_service(world)
 
 @in_world
 async def test_a_callee_cannot_hide_that_its_callers_lock_was_broken(world):
-    a, other_side = await world.quiet_node(), await world.quiet_node(grid=world.new_grid())
-    turn = a.open("chat", lock=True, durability="archive")
+    a, other_side = await world.quiet_node(), await world.quiet_node(grid=world.split())
+    turn = a.open("chat", lock=True)
     headers = await (ctx := await turn.__aenter__()).headers()
-    await other_side.append("chat", "overlaps", lock=True, durability="archive")
+    await other_side.append("chat", "overlaps", lock=True)
     await a.evict("chat")  # it stays, being locked, but now has the other side's commit
     with pytest.raises(LockedError):
         await serve(a, headers, "result")
@@ -253,11 +255,11 @@ async def test_a_waiting_repeat_takes_over_from_a_dead_attempt_and_notices_an_ou
     await turn.__aenter__()
     waiting = asyncio.create_task(attempt(b, 0, calls))
     await asyncio.sleep(20)
-    b.grid.state = "down"
+    b.grid.state = b.archive.state = "down"
     with pytest.raises(UnavailableError):
         await waiting
     assert world.loop.time() < 32
-    b.grid.state = "up"
+    b.grid.state = b.archive.state = "up"
     await a.crash()
     assert await attempt(b, 0, calls) == {"reply": (1, b"bytes")}
 

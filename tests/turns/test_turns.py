@@ -41,7 +41,7 @@ async def test_a_minted_id_costs_no_read_of_the_archive(world):
             ctx.messages.append("hello")
         assert (await a.get(ctx.id)).messages == ["hello"]
         ids.add(ctx.id)
-    assert a.archive.calls == []
+    assert [name for name, _, _ in a.archive.calls] == ["write_heads"] * 2
     assert len(ids) == 3
     assert all(len(id) == 32 for id in ids)
 
@@ -150,7 +150,7 @@ async def test_edits_made_during_a_save_go_into_the_next(world):
     async with a.open("chat") as ctx:
         ctx.messages.append("first")
         await b.append("chat", "other")
-        gate = a.grid.hold_request("replace_if_same")
+        gate = a.grid.hold_request("replace_expiring")
         saving = asyncio.gather(ctx.save(), ctx.save())
         await gate.reached.wait()
         ctx.messages.append("second")
@@ -195,7 +195,7 @@ async def test_on_error(world, on_error, kept, failure):
     assert a.metric("discarded_turns_total") == (on_error == "discard")
 
 
-@pytest.mark.parametrize("steps", range(1, 40))
+@pytest.mark.parametrize("steps", range(1, 60))
 @in_world
 async def test_a_turn_cancelled_at_any_point_is_whole_or_absent_and_frees_the_lock(world, steps):
     a = await world.node()
@@ -439,7 +439,7 @@ async def test_a_large_commit_is_compressed_once(world):
         ctx.messages.append(world.rng.randbytes(2 << 20))
         with mock.patch("lz4.block.compress", wraps=lz4.block.compress) as compress:
             await ctx.save()
-    assert compress.call_count == 1
+    assert sum(len(call.args[0]) > 1 << 20 for call in compress.call_args_list) == 1
 
 
 @in_world
