@@ -99,6 +99,7 @@ async def test_a_late_repeat_does_not_answer_the_question_that_another_turn_led_
     assert await shop.tell(gridctx_store, "yes", other_key) == "Pay?"
     assert (await shop.tell(gridctx_store, "yes", "k"), shop.payments) == ("Pay?", [])
     assert (await gridctx_store.get("chat")).messages.count("yes") == 2
+    assert len(shop.payments) <= 1
 
 
 def test_a_repeat_is_known_in_a_sync_turn_that_takes_several_steps(gridctx_sync_store):
@@ -116,9 +117,10 @@ def test_a_repeat_is_known_in_a_sync_turn_that_takes_several_steps(gridctx_sync_
     assert attempt(lambda: None) == ["confirm", "confirm"]
 
 
+@pytest.mark.parametrize("durability", ["archive", "grid"], ids=["at the first save", "at the claim"])
 @in_world
-async def test_a_repeat_under_the_key_of_an_unknown_outcome_stores_its_message_once(world):
-    shop, node = Shop(), await world.quiet_node()
+async def test_a_repeat_under_the_key_of_an_unknown_outcome_stores_its_message_once(world, durability):
+    shop, node = Shop(), await world.quiet_node(durability=durability)
     await shop.tell(node, "yes", None)
     node.archive.state = "down"
     with pytest.raises(OutcomeUnknownError) as unknown:
@@ -127,6 +129,7 @@ async def test_a_repeat_under_the_key_of_an_unknown_outcome_stores_its_message_o
     await asyncio.sleep(11)  # the lock's lease
     assert await shop.tell(node, "yes", unknown.value.key) == "Done."
     assert (await node.get("chat")).messages.count("yes") == 2
+    assert len(shop.payments) <= 1
 
 
 async def test_the_slots_of_a_failed_step_are_put_back(gridctx_store):

@@ -15,6 +15,8 @@ from gridctx import Context, InvalidError, SyncContext
 REMEMBERED = 100
 """Of a flow's steps that had a key."""
 
+_MADE_UP = "gridctx-"  # how the store begins the key of a turn that had none
+
 _steps_taken: WeakKeyDictionary[Context | SyncContext, Counter[str]] = WeakKeyDictionary()
 
 
@@ -33,6 +35,10 @@ class Attempt:
     def is_repeat(self) -> bool:
         """Say whether an earlier attempt has saved any of this step."""
         return self.step_id in self._steps()
+
+    def repeats_keyless_turn(self) -> bool:
+        """Say whether the key is one from an `OutcomeUnknownError`. The first attempt's step had a random id then."""
+        return self._ctx.key is not None and self._ctx.key.startswith(_MADE_UP)
 
     def note(self) -> None:
         """Have whichever save comes next record this step, if its turn has a key."""

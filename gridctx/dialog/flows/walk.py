@@ -61,6 +61,9 @@ class Walk:
             await settled(self._ctx.save(diverge=True))
             self._read()
             is_spent = self._undo.open_step() != attempt.step_id
+        elif self._undo.open_step() and attempt.repeats_keyless_turn():  # which stopped midway
+            await settled(self._ctx.save(diverge=True))
+            self._read()
         attempt.note()
         if self._unfinished():  # nothing before a claim is undone
             return False
