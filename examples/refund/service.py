@@ -10,7 +10,7 @@ from gridctx.web.aiohttp import exempt, metrics_handler, middleware
 
 def make_service(store: gridctx.Store, *routes: web.RouteDef) -> web.Application:
     async def connected(app: web.Application) -> AsyncIterator[None]:
-        async with store:  # leaving it flushes
+        async with store:
             yield
 
     app = web.Application(middlewares=[middleware(store)])

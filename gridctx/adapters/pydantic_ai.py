@@ -49,7 +49,7 @@ class GridctxConversationStore(ConversationStore):
         return _record(ctx) if ctx else None
 
     async def read_records(self, *, scope: str | None = None, limit: int | None = None) -> Sequence[ConversationRecord]:
-        """Another replica's save counts for the choice of the newest `limit` once it has been flushed."""
+        """At grid durability, another replica's save counts for the choice of the newest `limit` once flushed."""
         if limit == 0:
             return []
         if limit is not None:
@@ -71,7 +71,7 @@ class GridctxConversationStore(ConversationStore):
         new_entries: Sequence[ConversationEntry] = (),
         expected_revision: str | None,
     ) -> None:
-        """Store the record and its entries in one commit. A new conversation waits for the archive, to be listed."""
+        """Store the record and its entries in one commit."""
         id, stored = record.conversation_id, _RECORD.dump(record)
         entries = [_ENTRY.dump(entry) for entry in new_entries]
         if expected_revision is None and record.forked_from is not None and record.forked_at is not None:
@@ -88,10 +88,8 @@ class GridctxConversationStore(ConversationStore):
             else:
                 ctx.state.update({_MARK: _FORMAT, "record": stored})
 
-        if expected_revision is None:
-            await _update(self._view(record.scope), id, write, self._keeping | {"durability": "archive"})
-        else:
-            await _update(self._store, id, write, self._keeping)
+        view = self._view(record.scope) if expected_revision is None else self._store
+        await _update(view, id, write, self._keeping)
 
     async def write_details(
         self,
@@ -163,7 +161,7 @@ async def _update(view: Store, id: str, write: Callable[[Context], T], options: 
 
 
 async def _conversations(view: Store) -> AsyncIterator[tuple[datetime | None, Context]]:
-    """Yield each conversation after the time of its last flushed commit, newest first."""
+    """Yield each conversation after the time of its last archived commit, newest first."""
     async for summary in view.list():
         ctx = await view.get(summary.id)
         if ctx and str(ctx.state.get(_MARK)).startswith("pydantic-ai/"):

@@ -1,7 +1,8 @@
 """What a process does for the index in the background. All of it may be done twice, and all its progress is stored.
 
-New commits are found in the store's listing, which is ordered by the writers' clocks and lags by a flush. So there are
-three *passes*: a quick one that looks back seconds, a slower one for late flushes, and a daily one over everything.
+New commits are found in the store's listing, which is ordered by the writers' clocks, and at grid durability lags by a
+flush. So there are three *passes*: a quick one that looks back seconds, a slower one for commits that were listed late,
+and a daily one over everything.
 """
 
 import asyncio

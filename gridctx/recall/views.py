@@ -193,7 +193,7 @@ class Recall:
         if self._store.owner is not None:
             raise InvalidError("catch_up works on everyone's texts, so a view for one owner cannot call it")
         if contexts:
-            await self._store.flush()  # the listing has only what has been flushed
+            await self._store.flush()  # at grid durability, the listing lags by a flush
         await self._call(lambda calls: calls.catch_up(contexts, progress or (lambda: None)))
 
     async def _open(self) -> None:

@@ -55,9 +55,12 @@ class AuditLog:
         self._minute: asyncio.TimerHandle | None = None
 
     @asynccontextmanager
-    async def change(self, entry: Entry, *, durable: bool) -> AsyncIterator[None]:
-        """Enter a change before its block runs, or raise. The block may add to the entry, and set its outcome."""
-        options: Options = {"durability": "archive"} if durable else {}
+    async def change(self, entry: Entry, *, needs_archive: bool) -> AsyncIterator[None]:
+        """Enter a change before its block runs, or raise. The block may add to the entry, and set its outcome.
+
+        The entry has the store's durability. With `needs_archive` it reaches the archive first, whatever that is.
+        """
+        options: Options = {"durability": "archive"} if needs_archive else {}
         try:
             page = await self._write(entry, None, options)
         except GridctxError as error:
@@ -127,7 +130,6 @@ class AuditLog:
         return page
 
     async def _new_page(self) -> str:
-        """A minted id needs nothing from the archive, so the log goes on while that is down."""
-        async with self._store.open(create="only", ttl=self._ttl, durability="grid") as page:
+        async with self._store.open(create="only", ttl=self._ttl) as page:
             pass
         return page.id

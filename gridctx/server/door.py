@@ -65,7 +65,7 @@ class Door:
 
     async def ready(self) -> Reply:
         if not (health := await self.health()).ready:
-            raise Refusal(503, "NotReady", "the grid does not answer", retry_after=1)
+            raise Refusal(503, "NotReady", "neither tier of the store answers", retry_after=1)
         return answer({"status": health.status})
 
     def metrics(self, token: Token) -> Reply:

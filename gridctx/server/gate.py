@@ -66,8 +66,9 @@ async def _change(call: Call, route: Route) -> Reply:
         call.entry.detail["new_id"] = new_id
     if not call.is_in_scope:
         return cast(Reply, await _handle(call, route))  # only a feed is a stream
-    durable = route.is_final or route.is_about_documents or call.given.get("durability") == "archive"
-    async with call.service.audit.change(call.entry, durable=durable):
+    # A request can make its entry more durable than the store's setting, but never less.
+    needs_archive = route.is_final or route.is_about_documents or call.given.get("durability") == "archive"
+    async with call.service.audit.change(call.entry, needs_archive=needs_archive):
         call.is_entered = True
         return cast(Reply, await _handle(call, route))
 

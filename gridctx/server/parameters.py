@@ -41,7 +41,11 @@ INNER = Parameter("inner", one_of("true", "false") | {"default": "false"}, "Cove
 _LIFETIME = {"anyOf": [number("number", 1, 100 * 365 * 86400), one_of("never")]}
 
 COMMIT = (
-    Parameter("durability", one_of("grid", "archive"), "Answer once this tier has the commit."),
+    Parameter(
+        "durability",
+        one_of("archive", "grid"),
+        "Answer once this tier has the commit. The default is the store's setting: `archive`, unless changed.",
+    ),
     Parameter("ttl", _LIFETIME, "Delete the context this many seconds after its last commit."),
     Parameter(_http.TRACE, TEXT, "A W3C trace context, whose id the commit records.", "header"),
 )

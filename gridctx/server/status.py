@@ -44,7 +44,7 @@ async def audit(call: Call) -> Reply:
     filters = {name: call.given.get(name) for name in ("since", "until", "token", "context", "outcome")}
     search = Search(**filters, namespace=call.namespace, owner=call.owner, only_done=call.token.owner is not None)
     await call.service.audit.settle()
-    await call.service.store.flush()  # the list of pages is the archive's
+    await call.service.store.flush()  # pages are ordered by the archive, which lags at grid durability
     entries, cursor = await search_log(call.service.store, search, call.given.get("after"), call.given["limit"])
     return answer({"items": entries, "next": cursor})
 

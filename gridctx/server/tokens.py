@@ -156,10 +156,10 @@ class Tokens:
         ctx = await self._store.get(_ID)
         if (tip := ctx.tip if ctx else None) != self._tip:
             self._required = True
-            # A grid fault can bring back an older version for a while, which must not undo a revocation.
+            # At grid durability a fault can bring back an older version for a while, which must not undo a revocation.
             revoked = {digest: token for digest, token in self._tokens.items() if token.revoked_at}
             self._tokens, self._tip = _by_hash(ctx) | revoked, tip
-        if not (self._required or self._has_looked):  # only once, since it needs the archive
+        if not (self._required or self._has_looked):  # only once, since it costs a second read
             if (await self._store.inspect(_ID)).status != "unknown":  # deleted, or just made
                 self._required = True
             self._has_looked = True
@@ -173,7 +173,7 @@ def unauthenticated(detail: str = "the token is unknown, or has been revoked") -
 async def _change(store: Store, action: str, detail: dict[str, Any], edit: Callable[[Context], None]) -> None:
     audit = AuditLog(store)
     try:
-        async with audit.change(Entry(action=action, detail=detail), durable=True):
+        async with audit.change(Entry(action=action, detail=detail), needs_archive=True):
             await store.namespace(NAMESPACE).update(_ID, edit, durability="archive", ttl=math.inf)
     finally:
         await audit.settle()

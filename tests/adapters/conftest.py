@@ -24,8 +24,8 @@ async def shared(place):
 
 @pytest.fixture
 async def replicas():
-    """Two stores on the same memory, for what needs no other process."""
-    address = f"memory://{uuid.uuid4().hex}"
-    a, b = (gridctx.connect(archive=address, registry=CollectorRegistry()) for _ in range(2))
+    """Two stores on the same grid and archive in memory, for what needs no other process."""
+    grid, archive = f"memory://{uuid.uuid4().hex}", f"memory://{uuid.uuid4().hex}"
+    a, b = (gridctx.connect(grid, archive, registry=CollectorRegistry()) for _ in range(2))
     async with a, b:
         yield a, b

@@ -116,7 +116,7 @@ async def test_a_stale_session_stores_nothing_until_it_is_loaded_again(services)
 async def test_a_session_that_goes_stale_during_the_append_stores_nothing(world):
     node, a, b = await two_services(world)
     session = await a.create_session(**CHAT)
-    gate = node.grid.hold_request("replace_if_same")
+    gate = node.grid.hold_request("replace_expiring")
     slow = asyncio.create_task(a.append_event(session, event("slow", EVERY_SCOPE)))
     await gate.reached.wait()
     await b.append_event(await b.get_session(**CHAT), event("quick"))
@@ -157,7 +157,7 @@ async def test_order_and_staleness_do_not_rest_on_clocks(services, replicas):
 
 @in_world
 async def test_tasks_that_share_a_session_take_turns(world):
-    _, a, b = await two_services(world, durability="archive")
+    _, a, b = await two_services(world)
     session = await a.create_session(**CHAT)
     await asyncio.gather(*(a.append_event(session, event(str(n))) for n in range(5)))
     assert texts(session) == texts(await b.get_session(**CHAT)) == list("01234")
@@ -189,8 +189,8 @@ async def test_no_two_identities_share_a_context(services):
 
 @in_world
 async def test_the_list_is_current_on_a_replica_that_has_seen_no_flush(world):
-    node, a, b = await two_services(world)
-    await node.append("not ADK's", 1, durability="archive")
+    node, a, b = await two_services(world, durability="grid")
+    await node.append("not ADK's", 1)
     old, new, gone = [await a.create_session(**ADA, session_id=id) for id in (" old ", "new", "gone")]
     await a.append_event(old, event(state=EVERY_SCOPE, timestamp=new.last_update_time + 1))
     await a.delete_session(**ADA, session_id=gone.id)
@@ -292,10 +292,10 @@ async def test_a_crash_leaves_the_first_records_and_a_repeat_adds_the_rest(world
     session = await a.create_session(**CHAT, state=dict.fromkeys(EVERY_SCOPE))
 
     async def fail(send):
-        node.grid.state = "down"
+        node.grid.state = node.archive.state = "down"
         await send()
 
-    node.grid.intercept("replace_if_same", fail, skip=records)
+    node.grid.intercept("replace_expiring", fail, skip=records)
     batch = [event("one", EVERY_SCOPE), event("two")]
     with pytest.raises(gridctx.OutcomeUnknownError if records else gridctx.UnavailableError):
         await a.append_events(session, batch)
@@ -330,7 +330,7 @@ async def test_a_repeat_does_not_undo_a_later_change_to_shared_state(services):
 async def test_an_event_that_lands_behind_a_lost_reply_makes_the_session_stale(world):
     node, a, b = await two_services(world)
     session = await a.create_session(**CHAT)
-    gate = node.grid.hold_reply("replace_if_same", lose=True)
+    gate = node.grid.hold_reply("replace_expiring", lose=True)
     append = asyncio.create_task(a.append_event(session, event("ours")))
     await gate.reached.wait()
     await b.append_event(await b.get_session(**CHAT), event("theirs"))
@@ -345,7 +345,7 @@ async def test_an_event_that_lands_behind_a_lost_reply_makes_the_session_stale(w
 async def test_a_cancelled_append_changes_all_three_records(world):
     node, a, b = await two_services(world)
     session = await a.create_session(**CHAT)
-    gate = node.grid.hold_request("replace_if_same")
+    gate = node.grid.hold_request("replace_expiring")
     append = asyncio.create_task(a.append_event(session, event("cut", EVERY_SCOPE)))
     await gate.reached.wait()
     append.cancel()
@@ -358,10 +358,10 @@ async def test_a_cancelled_append_changes_all_three_records(world):
 
 
 @in_world
-async def test_closing_the_runner_flushes(world):
-    _, a, _ = await two_services(world)
-    await a.append_event(await a.create_session(**CHAT), event(state=EVERY_SCOPE))
-    assert await world.cold("adk/shop") is None
+async def test_closing_the_runner_flushes_what_has_grid_durability(world):
+    _, a, _ = await two_services(world, durability="grid")
+    await a.append_event(await a.create_session(**CHAT, state={"app:open": False}), event(state=EVERY_SCOPE))
+    assert (await world.cold("adk/shop")).slots == {"open": False}
     await Runner(app_name="shop", agent=root_agent, session_service=a).close()
     assert (await world.cold("adk/shop")).slots == {"open": True}
 
@@ -414,7 +414,7 @@ def test_one_service_works_in_several_event_loops():
 def test_the_uri_names_a_namespace_and_options(monkeypatch, tmp_path):
     monkeypatch.delenv("GRIDCTX_GRID", raising=False)
     monkeypatch.setenv("GRIDCTX_ARCHIVE", f"sqlite:///{tmp_path}/contexts.db")
-    service = from_uri("gridctx://My%20Shop?ttl=600&durability=archive", agents_dir=".")
+    service = from_uri("gridctx://My%20Shop?ttl=600&durability=grid", agents_dir=".")
     asyncio.run(service.create_session(**CHAT))
     with gridctx.connect_sync() as store:
         [summary] = store.namespace("My Shop").list()

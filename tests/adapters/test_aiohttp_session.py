@@ -228,7 +228,7 @@ async def test_a_logout_wins_over_a_change_of_owner_that_is_under_way(world):
     a, b = GridctxStorage(node, owner=user_of), GridctxStorage(await world.quiet_node(), owner=user_of)
     cookie = await visit(a, None, {"user": "ada"})
     logs_out = await slow_visit(b, cookie, lambda session: session.invalidate())
-    gate = node.grid.hold_reply("replace_if_same")
+    gate = node.grid.hold_reply("replace_expiring")
     switching = asyncio.create_task(visit(a, cookie, {"user": "admin"}))
     await gate.reached.wait()
     await logs_out()
@@ -279,10 +279,10 @@ async def test_an_outage_is_not_a_new_session(world):
     a = await world.node()
     storage = GridctxStorage(a)
     cookie = await visit(storage, None, {"user": "ada"})
-    a.grid.state = "down"
+    a.grid.state = a.archive.state = "down"
     with pytest.raises(gridctx.UnavailableError):
         await data_of(storage, cookie)
-    a.grid.state = "up"
+    a.grid.state = a.archive.state = "up"
 
 
 @in_world

@@ -578,19 +578,19 @@ async def test_a_warm_turn_reads_the_head_once_and_lost_replies_store_nothing_tw
     await graph.ainvoke(say("one"), thread())
     node.grid.traffic()
     await graph.ainvoke(say("two"), thread())
-    assert (node.grid.count("get"), node.grid.count("replace_if_same")) == (1, 3)
-    node.grid.lose_reply("replace_if_same")
+    assert (node.grid.count("get"), node.grid.count("replace_expiring")) == (1, 3)
+    node.grid.lose_reply("replace_expiring")
     assert len((await graph.ainvoke(say("three"), thread()))["messages"]) == 6
     assert len((await node.get("chat")).messages) == 15
-    node.grid.state = "down"
+    node.grid.state = node.archive.state = "down"
     with pytest.raises(gridctx.UnavailableError):
         await graph.aget_state(thread())
-    node.grid.state = "up"
+    node.grid.state = node.archive.state = "up"
 
 
 @in_world
 async def test_records_that_are_rescued_out_of_order_add_up_again(world):
-    a, b = await world.quiet_node(), await world.quiet_node()
+    a, b = await world.quiet_node(durability="grid"), await world.quiet_node(durability="grid")
     graphs = [chat(GridctxSaver(node), reply) for node in (a, b)]
     await graphs[0].ainvoke(say("one" * 100), thread())
     await a.flush()

@@ -118,9 +118,10 @@ async def test_it_answers_as_the_in_memory_store_does(world, seed):
 
 @in_world
 async def test_a_search_sees_a_put_that_has_not_been_flushed(world):
-    a, b = await world.quiet_node(), await world.quiet_node()
+    a, b = await world.quiet_node(durability="grid"), await world.quiet_node()
+    await GridctxStore(a, owner=user_of).aput(ADA, "name", {"text": "Anonymous"})
     await GridctxStore(a, owner=user_of).aput(ADA, "name", {"text": "Ada"})
-    assert [summary async for summary in b.list() if summary.owner] == []
+    assert [summary.version async for summary in b.list() if summary.owner] == [1]
     for prefix in (), ADA[:1], ADA:
         assert keys(await GridctxStore(b).asearch(prefix)) == ["name"]
 
@@ -152,7 +153,7 @@ async def test_values_come_back_exactly_from_the_archive(world):
     a, namespace = await world.node(), ("a\nb", "x" * 1000)
     value = {"a.$\x00": bytes(range(256)), "call": {"args": (2**64, Decimal("1.50"), math.nan)}, 7: {1}}
     await GridctxStore(a).aput(namespace, "a\x00b", value)
-    await a.flush()
+    await a.close()
     [item] = await GridctxStore(await world.node(grid=world.new_grid())).asearch(())
     assert (item.namespace, item.key, repr(item.value)) == (namespace, "a\x00b", repr(value))
 
@@ -219,7 +220,7 @@ async def test_a_read_that_renews_does_not_undo_a_put(world):
     a = await world.quiet_node()
     ours, theirs = GridctxStore(a), GridctxStore(await world.quiet_node())
     await ours.aput(ADA, "key", {"n": 1}, ttl=5)
-    gate = a.grid.hold_request("replace_if_same")
+    gate = a.grid.hold_request("replace_expiring")
     reading = asyncio.create_task(ours.aget(ADA, "key"))
     await gate.reached.wait()
     await theirs.aput(ADA, "key", {"n": 2})
@@ -255,11 +256,11 @@ async def test_an_outage_is_not_an_empty_store(world):
     a = await world.node()
     store = GridctxStore(a)
     await store.aput(ADA, "name", {})
-    a.grid.state = "down"
+    a.grid.state = a.archive.state = "down"
     for call in lambda: store.aget(ADA, "name"), lambda: store.asearch(()), store.alist_namespaces:
         with pytest.raises(gridctx.UnavailableError):
             await call()
-    a.grid.state = "up"
+    a.grid.state = a.archive.state = "up"
 
 
 @in_world

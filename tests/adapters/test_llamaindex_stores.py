@@ -177,16 +177,16 @@ async def test_a_lost_reply_is_no_duplicate_and_an_outage_no_empty_chat(world):
     store = await world.node()
     chat = GridctxChatStore(store)
     await chat.add_messages("chat", user("yes", "no"))
-    store.grid.lose_reply("replace_if_same")
+    store.grid.lose_reply("replace_expiring")
     await chat.add_messages("chat", user("yes"))
-    store.grid.lose_reply("replace_if_same")
+    store.grid.lose_reply("replace_expiring")
     assert said(await chat.delete_oldest_messages("chat", 1)) == ["yes"]
     assert said(await chat.get_messages("chat")) == ["no", "yes"]
-    store.grid.state = "down"
+    store.grid.state = store.archive.state = "down"
     for call in (chat.get_messages, chat.delete_messages):
         with pytest.raises(gridctx.UnavailableError):
             await call("chat")
-    store.grid.state = "up"
+    store.grid.state = store.archive.state = "up"
 
 
 async def test_a_context_of_another_shape_is_refused_and_left_alone(replicas):

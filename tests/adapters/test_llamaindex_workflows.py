@@ -168,14 +168,14 @@ async def test_a_save_of_unknown_outcome_can_be_repeated(world):
     store = await world.quiet_node()
     await save_context(ctx := await load(store))
     await ctx.store.set("n", 1)
-    gate = store.grid.hold_reply("replace_if_same", lose=True)
+    gate = store.grid.hold_reply("replace_expiring", lose=True)
     saving = asyncio.create_task(save_context(ctx))
     await gate.reached.wait()
-    store.grid.state = "down"
+    store.grid.state = store.archive.state = "down"
     gate.open()
     with pytest.raises(gridctx.OutcomeUnknownError):
         await saving
-    store.grid.state = "up"
+    store.grid.state = store.archive.state = "up"
     await ctx.store.set("n", 2)
     await save_context(ctx)
     assert await (await load(store)).store.get("n") == 2

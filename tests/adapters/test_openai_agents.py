@@ -164,11 +164,11 @@ async def test_an_outage_is_not_an_empty_session(world):
     a = await world.node()
     session = GridctxSession("chat", a)
     await session.add_items(said("a"))
-    a.grid.state = "down"
+    a.grid.state = a.archive.state = "down"
     for call in session.get_items, lambda: session.get_items(1), session.pop_item:
         with pytest.raises(gridctx.UnavailableError):
             await call()
-    a.grid.state = "up"
+    a.grid.state = a.archive.state = "up"
 
 
 @in_world
@@ -237,10 +237,10 @@ async def test_a_run_that_has_lost_the_lock_stores_nothing(world):
     a, b = await world.node(), await world.node()
     ours, theirs = GridctxSession("chat", a), GridctxSession("chat", b)
     async with ours.lock():
-        a.grid.state = "down"
+        a.grid.state = a.archive.state = "down"
         async with theirs.lock(wait=60):
             await theirs.add_items(said("theirs"))
-        a.grid.state = "up"
+        a.grid.state = a.archive.state = "up"
         with pytest.raises(gridctx.ConflictError) as conflict:
             await ours.add_items(said("late"))
     assert conflict.value.messages == said("late")
@@ -253,16 +253,16 @@ async def test_in_the_lock_a_failed_add_stays_out_and_one_in_doubt_is_stored_onc
     session = GridctxSession("chat", a)
 
     async def lose_request_and_link(send):
-        a.grid.state = "down"
+        a.grid.state = a.archive.state = "down"
         raise gridctx.OutcomeUnknownError("the request was lost")
 
     async with session.lock():
         with pytest.raises(gridctx.InvalidError):
             await session.add_items([{"content": object()}])
-        a.grid.intercept("replace_if_same", lose_request_and_link)
+        a.grid.intercept("replace_expiring", lose_request_and_link)
         with pytest.raises(gridctx.OutcomeUnknownError):
             await session.add_items(said("a"))
-        a.grid.state = "up"
+        a.grid.state = a.archive.state = "up"
         assert await session.get_items(5) == said("a")
     assert await session.get_items() == said("a")
 

@@ -202,7 +202,7 @@ async def test_a_save_that_is_overtaken(world, rival):
     ours, theirs = await a.load("chat"), await b.load("chat")
     ours.messages += turn("ours")
     theirs.messages += turn("theirs")
-    gate = node.grid.hold_request("replace_if_same")
+    gate = node.grid.hold_request("replace_expiring")
     save = asyncio.create_task(a.save(ours))
     await gate.reached.wait()
     match rival:
@@ -244,15 +244,15 @@ async def test_a_save_of_unknown_outcome_is_not_stored_twice(world):
 
     async def land_and_fail(send):
         await send()
-        node.grid.state = "down"
+        node.grid.state = node.archive.state = "down"
         raise gridctx.OutcomeUnknownError("the reply was lost")
 
-    node.grid.intercept("replace_if_same", land_and_fail)
+    node.archive.intercept("append_to_heads", land_and_fail)
     with pytest.raises(gridctx.OutcomeUnknownError):
         await a.save(conversation)
     with pytest.raises(gridctx.UnavailableError):
         await a.load("chat")
-    node.grid.state = "up"
+    node.grid.state = node.archive.state = "up"
     with pytest.raises(ConversationConflict):
         await a.save(conversation)
     assert prompts(await b.load("chat")) == ["one", "two"]
@@ -262,11 +262,13 @@ async def test_a_save_of_unknown_outcome_is_not_stored_twice(world):
 async def test_a_turn_searches_nothing_and_sends_only_its_messages(world):
     node, a, _ = await two_stores(world)
     await a.save(chat(world.rng.randbytes(200_000).hex()))
+    await node.flush()  # which waits for the sealing
     node.grid.traffic(), node.archive.traffic()
     conversation = await a.load("chat")
     conversation.messages += turn("two")
     await a.save(conversation)
-    assert node.archive.calls == []
+    assert [call[0] for call in node.archive.calls] == ["append_to_heads"]
+    assert node.archive.traffic() < 2000
     assert node.grid.traffic() < 5000
 
 
@@ -307,7 +309,7 @@ async def test_owners_and_lifetimes(world):
 async def test_other_contexts_damage_and_bad_values_are_refused(replicas):
     store = replicas[0]
     conversations = GridctxConversationStore(store)
-    await store.append("other", "hello", durability="archive")
+    await store.append("other", "hello")
     assert await conversations.list_conversations() == []
     for call in (conversations.load("other"), conversations.save(chat("x", "other")), conversations.delete("other")):
         with pytest.raises(gridctx.InvalidError, match="format 'pydantic-ai/1'"):

@@ -99,6 +99,12 @@ async def next_event(response):
     return None
 
 
+def move_clock(node, seconds):
+    """As if so much time had passed. The store would not believe at once in a jump of its wall clock alone."""
+    node.skew += seconds
+    node._connection.runtime._offset += int(seconds * 1e6)
+
+
 async def fail(*_):
     """Stands in for a call to a tier. The store does not retry this error, so no test waits for a deadline."""
     raise GridctxError("the tier is broken")

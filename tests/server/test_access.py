@@ -99,7 +99,7 @@ class Target:
 
     async def reset(self):
         await self.view.delete("chat")
-        await self.view.append("chat", "confidential", durability="archive")
+        await self.view.append("chat", "confidential")
         if self.recall:
             await self.recall.add("confidential", id="chat")
         if self.route.name in ("renew", "unlock"):

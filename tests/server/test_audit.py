@@ -2,18 +2,20 @@ import asyncio
 from datetime import UTC, datetime
 from urllib.parse import quote
 
+import pytest
+
 from gridctx.server import Limits
-from tests.server.support import CHAT, fail
+from tests.server.support import CHAT, fail, move_clock
 
 
 def break_the_log(http, monkeypatch, after):
     """Fail every write to the audit log, once `after()` is true."""
-    send = http.store.grid.replace_if_same
+    send = http.store.grid.replace_expiring
 
-    async def replace(key, old, new):
-        return await (fail if key.startswith("gridctx.audit") and await after() else send)(key, old, new)
+    async def replace(key, *arguments):
+        return await (fail if key.startswith("gridctx.audit") and await after() else send)(key, *arguments)
 
-    monkeypatch.setattr(http.store.grid, "replace_if_same", replace)
+    monkeypatch.setattr(http.store.grid, "replace_expiring", replace)
 
 
 async def test_it_says_who_did_what_and_when_but_holds_no_content(http):
@@ -81,9 +83,9 @@ async def test_entries_last_for_the_retention_whatever_the_stores_ttl(start):
     http = await start({"ttl": 60}, audit_days=2)
     await http.say(1)
     await http.settle()
-    http.store.skew += 86400
+    move_clock(http.store, 86400)
     assert len(await http.audit()) == 1
-    http.store.skew += 86401
+    move_clock(http.store, 86401)
     assert await http.audit() == []
 
 
@@ -91,7 +93,6 @@ async def test_a_flood_of_strangers_is_counted_not_listed(start):
     flooded, other = await start(limits=Limits(rate=0.001), require_tokens=True), await start()
     await asyncio.gather(*(flooded("GET", CHAT) for _ in range(101)))
     await flooded.runner.cleanup()
-    await flooded.store.flush()
     entries = await other.audit()
     assert [entry["outcome"] for entry in entries] == ["unauthenticated"] + ["limited"] * 21
     assert (entries[-1]["action"], entries[-1]["detail"]) == ("flood", {"count": 80})
@@ -115,18 +116,30 @@ async def test_a_change_whose_outcome_cannot_be_entered_stands_as_unknown(http, 
     assert '"outcome":"done"' in caplog.text
 
 
-async def test_a_delete_is_in_the_archives_log_before_it_is_made(start):
-    http = await start({"flush_interval": 1e6})
+@pytest.mark.parametrize(
+    ("durability", "request_"),
+    [
+        ("archive", ("PATCH", CHAT, {"slots": {"n": 1}})),
+        ("archive", ("PATCH", f"{CHAT}?durability=grid", {"slots": {"n": 1}})),
+        ("grid", ("PATCH", f"{CHAT}?durability=archive", {"slots": {"n": 1}})),
+        ("grid", ("DELETE", CHAT)),
+    ],
+    ids=str,
+)
+async def test_a_change_is_in_the_archives_log_before_it_is_made(start, durability, request_):
+    http = await start({"durability": durability, "flush_interval": 1e6})
     await http.say(1)
-    await http("DELETE", CHAT)
+    await http.settle()
+    assert (await http(*request_)).status < 300
     [page] = [page async for page in http.store.namespace("gridctx.audit").list()]
     assert page.message_count >= 3
 
 
-async def test_writes_are_entered_while_the_archive_is_down(http):
-    await http.store.append("chat", 1)
+async def test_at_grid_durability_writes_are_entered_while_the_archive_is_down(start):
+    http = await start({"durability": "grid"})
     bot = await http.as_new("bot", "admin")
+    await bot.say(1)
     http.store.archive.state = "down"
     assert (await bot.say(2)).status == 200
     http.mend()
-    assert [entry["outcome"] for entry in await bot.audit()] == ["done"]
+    assert [entry["outcome"] for entry in await bot.audit()] == ["done", "done"]

@@ -7,9 +7,11 @@ from urllib.parse import quote
 
 import pytest
 
+from gridctx.chain.keys import make_key
 from gridctx.server import Limits
 from gridctx.server.limits import Rates
 from gridctx.server.replies import Refusal
+from gridctx.tiers.archive import Archived
 from tests.server.support import CHAT
 
 JSON = {"Content-Type": "application/json"}
@@ -132,11 +134,27 @@ async def test_a_list_is_paged(http):
     assert ([item["id"] for item in first["items"] + second["items"]], second["next"]) == (list("dcba"), None)
 
 
-async def test_a_write_can_ask_for_the_archive_and_a_ttl(start):
-    http = await start({"flush_interval": 1e6})
-    await http.say(1, query="?durability=archive&ttl=60")
+@pytest.mark.parametrize(
+    ("settings", "query", "archived"),
+    [
+        ({}, "", 2),
+        ({}, "?durability=grid", 1),
+        ({"durability": "grid"}, "", 1),
+        ({"durability": "grid"}, "?durability=archive", 2),
+    ],
+    ids=str,
+)
+async def test_the_archive_has_a_write_when_it_is_answered_unless_grid_is_chosen(start, settings, query, archived):
+    http = await start(settings | {"flush_interval": 1e6})
+    for message in ("the first, which always waits for the archive", "the second"):
+        await http.say(message, query=query)
+    assert Archived.of(http.store.archive.tier.heads[make_key("", "chat")]).head.version == archived
+    assert (await http.store.inspect("chat")).versions["grid"] == 2
+
+
+async def test_a_write_can_ask_for_a_ttl(http):
+    await http.say(1, query="?ttl=60")
     found = await http.store.inspect("chat")
-    assert found.versions["archive"] == 1
     assert found.summary.expires_at - found.summary.updated_at == timedelta(seconds=60)
     await http("PATCH", f"{CHAT}?ttl=never")
     assert (await http.store.inspect("chat")).summary.expires_at is None

@@ -4,16 +4,17 @@ import asyncio
 import uuid
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from prometheus_client import CollectorRegistry
 
 import gridctx
 from gridctx import ConflictError, InvalidError, LockedError, NotFoundError, OutcomeUnknownError, TooLargeError
-from gridctx.chain.head import Head
+from gridctx.chain.head_format import decode_head
 from gridctx.chain.keys import is_context_key, make_key, split_key
 from gridctx.server import Limits, create_token, revoke_token
-from tests.server.support import CHAT, fail, next_event, serving
+from tests.server.support import CHAT, fail, move_clock, next_event, serving
 
 KEY = {"Idempotency-Key": "k"}
 LOCK = f"{CHAT}/lock"
@@ -38,7 +39,6 @@ def under(lease):
 
 
 async def commits(store):
-    await store.flush()
     return sum([summary.version async for summary in store.list()])
 
 
@@ -70,17 +70,18 @@ async def test_a_key_belongs_to_one_request_of_one_token(pair):
 @pytest.mark.parametrize("request_", CHANGES, ids=str)
 async def test_an_unknown_outcome_says_how_to_repeat(pair, request_, monkeypatch):
     one, two = pair
-    await one.store.flush()
-    send = one.store.grid.replace_if_same
+    grid = one.store.grid
 
-    async def lose_touch_after_the_commit(key, old, new):
-        is_replaced = await send(key, old, new)
-        if is_context_key(key) and not split_key(key)[0] and Head.decode(new).version > (key == make_key("", "chat")):
-            monkeypatch.setattr(one.store.grid, "get", fail)
+    async def lose_touch_after_the_commit(send, key, *arguments):
+        result = await send(key, *arguments)
+        is_users = is_context_key(key) and not split_key(key)[0]
+        if is_users and decode_head(grid.tier.heads[key]).version > (key == make_key("", "chat")):
+            monkeypatch.setattr(grid, "get", fail)
             raise OutcomeUnknownError("the reply was lost")
-        return is_replaced
+        return result
 
-    monkeypatch.setattr(one.store.grid, "replace_if_same", lose_touch_after_the_commit)
+    for method in ("put_if_absent", "replace_expiring"):
+        monkeypatch.setattr(grid, method, partial(lose_touch_after_the_commit, getattr(grid, method)))
     failed = await one(*request_)
     monkeypatch.undo()
     assert (failed.status, failed.data["title"]) == (503, "OutcomeUnknownError")
@@ -136,7 +137,7 @@ async def test_a_lock_outlives_its_replica_and_runs_out_by_itself(pair):
     await one.runner.cleanup()
     await one.store.close()
     assert (await two("POST", f"{LOCK}?wait=0")).status == 409
-    two.store.skew += 601
+    move_clock(two.store, 601)
     new = await two("POST", f"{LOCK}?wait=0")
     assert (await two.say("late", headers=under(old))).status == 409
     assert (await two("PUT", LOCK, headers=under(old))).status == 409

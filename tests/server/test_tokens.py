@@ -57,7 +57,8 @@ async def test_an_outage_admits_nobody(start, fresh_tokens):
     assert await status(was_open) == 200
     bot = await other.as_new("bot", "admin")
     assert await status(bot) == 200
-    was_open.store.grid.state = other.store.grid.state = "down"
+    for store in (was_open.store, other.store):
+        store.grid.state = store.archive.state = "down"
     assert await asyncio.gather(status(was_open), status(bot), status(other, path="/readyz")) == [503, 503, 503]
     assert await status(other, path="/healthz") == 200
     assert (await bot("GET", "/v1/health")).data["status"] == "down"

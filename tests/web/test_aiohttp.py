@@ -10,8 +10,10 @@ from prometheus_client import CollectorRegistry
 
 import gridctx
 from gridctx.backends.memory import MemoryArchive, MemoryGrid
+from gridctx.chain.keys import make_key
+from gridctx.tiers.archive import Archived
 from gridctx.web.aiohttp import CONTEXT, exempt, metrics_handler, middleware, turn_options
-from tests.world import GridWire
+from tests.world import ArchiveWire, GridWire
 
 ID = {"X-Context-ID": "chat"}
 
@@ -19,7 +21,8 @@ ID = {"X-Context-ID": "chat"}
 @pytest.fixture(params=[False, True], ids=["handlers run on", "handlers are cancelled"])
 async def site(request):
     """`await site.serve(handler)` answers every request with it, and returns a client."""
-    site = types.SimpleNamespace(grid=GridWire(MemoryGrid()), registry=CollectorRegistry())
+    site = types.SimpleNamespace(registry=CollectorRegistry())
+    site.grid, site.archive = GridWire(MemoryGrid()), ArchiveWire(MemoryArchive())
     closers = []
 
     async def serve(handler=None, *, routes=(), outside=(), inside=(), **arguments):
@@ -36,7 +39,7 @@ async def site(request):
         return context.messages if (context := await site.store.get(id)) else None
 
     site.serve, site.messages = serve, messages
-    site.store = gridctx.connect(site.grid, MemoryArchive(), registry=site.registry, max_context_bytes=10_000)
+    site.store = gridctx.connect(site.grid, site.archive, registry=site.registry, max_context_bytes=10_000)
     yield site
     for close in [*closers, site.store.close]:
         await close()
@@ -136,9 +139,27 @@ async def test_a_save_that_fails_after_a_stream_has_begun_breaks_the_stream(site
         await response.read()
 
 
-async def test_an_outage_is_a_503_that_names_no_server(site, caplog):
-    site.store = gridctx.connect(site.grid, MemoryArchive(), timeout=0.2)
+async def test_the_archive_has_each_turn_when_its_response_comes(site):
+    client = await site.serve(chat)
+    for _ in range(3):
+        assert (await client.post("/", headers=ID)).status == 200
+        archived = Archived.of(site.archive.tier.heads[make_key("", "chat")]).head
+        assert archived.version == (await site.store.get("chat")).version
+    assert archived.version == 3
+    assert (await site.store.inspect("chat")).status == "active"
+
+
+async def test_requests_go_on_without_the_grid(site):
+    client = await site.serve(chat)
+    await client.post("/", headers=ID)
     site.grid.state = "down"
+    assert (await client.post("/", headers=ID)).status == 200
+    assert (await site.store.get("chat")).version == 2
+
+
+async def test_an_outage_is_a_503_that_names_no_server(site, caplog):
+    site.store = gridctx.connect(site.grid, site.archive, timeout=0.2)
+    site.archive.state = "down"
     response = await (await site.serve(chat)).post("/", headers=ID)
     assert (response.status, response.headers["X-Context-ID"]) == (503, "chat")
     assert "memory://" in caplog.text

@@ -7,6 +7,7 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.parser import text_string_to_metric_families
 
 import gridctx
+from gridctx.backends.memory import MemoryArchive, MemoryGrid
 from gridctx.web.aiohttp import metrics_handler, middleware
 
 
@@ -19,7 +20,7 @@ async def chat(request):
 @pytest.mark.parametrize("place", ["active", "archived"])
 async def test_a_request_for_someone_elses_context_is_counted_once(method, place):
     registry = CollectorRegistry()
-    store = gridctx.connect("memory://", registry=registry)
+    store = gridctx.connect(MemoryGrid(), MemoryArchive(), registry=registry)
     app = web.Application(middlewares=[middleware(store, owner=lambda request: request.headers.get("X-User"))])
     app.add_routes([web.route("*", "/chat", chat), web.get("/metrics", metrics_handler(registry))])
 

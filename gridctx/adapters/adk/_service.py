@@ -60,7 +60,6 @@ class GridctxSessionService(BaseSessionService):
     async def create_session(
         self, *, app_name: str, user_id: str, state: dict[str, Any] | None = None, session_id: str | None = None
     ) -> Session:
-        """Return once the archive has the session, so that every replica lists it."""
         id = _session_id(app_name, user_id, session_id or "", mints=True)
         given = Scopes.split(layout.dump_state({} if state is None else state))
         app, user = await asyncio.gather(
@@ -68,7 +67,7 @@ class GridctxSessionService(BaseSessionService):
         )
 
         async def create() -> Context:
-            options = self._keeping | {"create": "only", "durability": "archive"}
+            options = self._keeping | {"create": "only"}
             try:
                 async with self._store.as_owner(user_id).open(id, **options) as ctx:
                     layout.put_state(ctx, given.session)

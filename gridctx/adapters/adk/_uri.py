@@ -8,13 +8,13 @@ from gridctx.adapters._arguments import Keeping
 from gridctx.adapters.adk._memory import GridctxMemoryService
 from gridctx.adapters.adk._service import GridctxSessionService
 
-_FORM = "gridctx://[NAMESPACE][?ttl=SECONDS&durability=grid|archive]"
-_MEMORY_FORM = "gridctx://[NAMESPACE][?embedder=MODEL&reranker=MODEL&ttl=SECONDS&durability=grid|archive]"
+_FORM = "gridctx://[NAMESPACE][?ttl=SECONDS&durability=archive|grid]"
+_MEMORY_FORM = "gridctx://[NAMESPACE][?embedder=MODEL&reranker=MODEL&ttl=SECONDS&durability=archive|grid]"
 _MODELS = "embedder", "reranker"
 
 
 def from_uri(uri: str, *, agents_dir: str | None = None) -> GridctxSessionService:
-    """Return the service for `gridctx://[NAMESPACE][?ttl=SECONDS&durability=archive]`.
+    """Return the service for `gridctx://[NAMESPACE][?ttl=SECONDS&durability=grid]`.
 
     Addresses and settings come from the `GRIDCTX_*` variables, which keeps passwords off the command line.
     ADK passes `agents_dir` to every factory; this one has no use for it.

@@ -126,7 +126,6 @@ class Calls:
     async def _all_threads(self, user: str | None) -> list[str]:
         """The namespace may have other contexts too. One message of each tells."""
         view = self._view(user)
-        await settled(view.flush())
         summaries = [summary async for summary in view.list()] if isinstance(view, Store) else list(view.list())
         ids = []
         for summary in summaries:

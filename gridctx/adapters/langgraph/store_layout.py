@@ -1,7 +1,7 @@
 """Where the items of LangGraph's store lie: a context per namespace, and a directory per prefix.
 
 A directory has the digests of the namespaces below its prefix. `store.list()` could not stand in for it, since that
-lags by a flush. A namespace enters its directories before its context is created, so a search finds every put that has
+takes no prefix. A namespace enters its directories before its context is created, so a search finds every put that has
 been acknowledged. Entries are never removed, because a put may be between those two steps. Directories outlive the
 `erase` of a user, so they hold no labels.
 

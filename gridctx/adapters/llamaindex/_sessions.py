@@ -50,7 +50,7 @@ class Sessions:
 
     async def keys(self) -> list[str]:
         """Return the ids of the sessions that have messages."""
-        await settled(self._store.flush())
+        await settled(self._store.flush())  # at grid durability, the counts in the listing lag
         store = self._store
         summaries = [summary async for summary in store.list()] if isinstance(store, Store) else store.list()
         keys = []

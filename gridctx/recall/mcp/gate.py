@@ -59,7 +59,7 @@ class Gate:
             metrics_for(self.registry).foreign_accesses.inc()
             entry.outcome = "foreign"
         elif tool.is_change and self.audit:
-            async with self.audit.change(entry, durable=True):  # as durable as the memory itself
+            async with self.audit.change(entry, needs_archive=True):  # as durable as the memory itself
                 return await tool.run(call, given)
         try:
             return await tool.run(call, given)

@@ -2,6 +2,8 @@
 
 import json
 
+from tests.server.support import move_clock
+
 OTHERS = [
     ("chat-2c90e1", "tomas.berg", 3, "My parcel has not moved since Monday."),
     ("chat-b41d77", "priya.nair", 6, "Can I swap these boots for a size 39?"),
@@ -32,11 +34,10 @@ def result(id, **content):
 async def write_others(site):
     agent = await site.service("support-agent")
     for age, (id, owner, turns, question) in reversed(list(enumerate(OTHERS, 1))):
-        agent.skew -= (seconds := 400 * age**2)
+        move_clock(agent, -(seconds := 400 * age**2))
         exchange = [say("user", question), say("assistant", "Let me look into that.")]
         await agent.namespace("shop").as_owner(owner).append(id, *exchange * turns)
-        agent.skew += seconds
-    await agent.flush()
+        move_clock(agent, seconds)
 
 
 async def write_refund(site):
@@ -67,4 +68,3 @@ async def write_refund(site):
         ctx.messages.append(say("assistant", "No need. €49.90 will be on your card within three days."))
         ctx.slots["refund"] = "paid"
         ctx.state["step"] = "done"
-    await refunds.flush()

@@ -6,6 +6,7 @@ import pytest
 from playwright.async_api import Error, expect
 
 from gridctx.server import create_token
+from tests.server.support import move_clock
 
 pytestmark = pytest.mark.asyncio(loop_scope="package")
 
@@ -14,7 +15,6 @@ async def test_contexts_are_found_by_namespace_owner_and_id(site):
     shop = site.store.namespace("shop").namespace("eu")
     for n in range(27):
         await shop.as_owner("ada" if n < 2 else "bob").append(f"chat-{n}", f"hello {n}")
-    await site.store.flush()
     page, ids = site.page, site.page.locator("#results li b")
     await page.goto(site.url)
     await expect(page.get_by_role("heading", name="No contexts")).to_be_visible()
@@ -37,11 +37,15 @@ async def test_contexts_are_found_by_namespace_owner_and_id(site):
 
 async def test_an_absent_context_says_why_and_when(site):
     earlier = await site.service("earlier")
-    earlier.skew -= 7200
+    move_clock(earlier, -7200)
     await earlier.append("old", "hello", ttl=60)
     await site.store.append("gone", "hello")
     await site.store.delete("gone")
-    site.world.set_grid("broken", b"junk")
+    site.expected_failures.add("500")  # the list of contexts meets the damaged one
+    await site.store.append("broken", "hello")
+    await site.store.evict("broken")
+    row = site.world.row("broken")
+    site.world.archive.heads[row.key] = row._replace(data=b"junk")
     main = site.page.locator("#main")
 
     for id, words in {"old": "This context has expired", "gone": "This context was deleted"}.items():
@@ -63,16 +67,15 @@ async def test_an_absent_context_says_why_and_when(site):
     }.items():
         await site.open(id=id)
         await expect(main).to_contain_text(words)
-    site.world.set_grid("broken", None)
 
 
 async def test_health_shows_latency_unflushed_commits_and_a_failing_tier(site):
     site.expected_failures.update({"401", "503"})
     secret = await create_token(site.store, "on-call", "reader")
-    await site.store.append("chat", "flushed", durability="archive")
+    await site.store.append("chat", "flushed")
     await site.open()
     site.store.archive.state = "down"
-    await site.store.append("chat", "not flushed")
+    await site.store.append("chat", "not flushed", durability="grid")
     await site.sign_in(secret)
     await expect(site.page.locator("#health-badge")).to_have_text("Degraded")
     await expect(site.region("Grid latency")).to_contain_text(" ms")

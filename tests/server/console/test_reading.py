@@ -110,20 +110,21 @@ async def test_each_kind_of_change_shows_what_it_replaced(site):
 
 
 async def test_rescues_locks_and_tiers_are_shown(site):
-    slow = await site.service("slow", flush_interval=NEVER)
+    slow = await site.service("slow", durability="grid", flush_interval=NEVER)
+    await slow.append("chat", "hello")
     await slow.update("chat", lambda ctx: ctx.slots.update(n=1))
     site.world.set_grid("chat", None)
-    await site.store.update("chat", lambda ctx: ctx.slots.update(n=2), durability="archive")
+    await site.store.update("chat", lambda ctx: ctx.slots.update(n=2))
     await slow.flush()
     await slow.append("chat", "not flushed")
     async with slow.open("chat", lock=True):
         await site.open(id="chat", tab="storage")
         await expect(site.region("Lock")).to_contain_text("slow")
-    await expect(site.region("Tiers").locator("dd")).to_contain_text(["Version 3", "Version 2 1 behind"])
+    await expect(site.region("Tiers").locator("dd")).to_contain_text(["Version 4", "Version 3 1 behind"])
     sizes = (await site.store.inspect("chat")).sizes
     await expect(site.region("Size").locator("dd")).to_have_text([f"{size} B" for size in sizes.values()])
-    await site.page.locator(".findings").get_by_role("link", name="version 2").click()
-    await expect(site.region("Version 2").locator(".marks")).to_have_text("Rescued1 change set aside")
+    await site.page.locator(".findings").get_by_role("link", name="version 3").click()
+    await expect(site.region("Version 3").locator(".marks")).to_have_text("Rescued1 change set aside")
     await expect(site.page.locator(".side")).to_have_text(["Kept2", "Not applied1"])
 
 
@@ -168,7 +169,7 @@ async def test_markup_is_text_wherever_it_is(site):
     async with writer.open(markup, lock=True) as ctx:
         ctx.messages += [say(markup, markup), call(markup, markup), say("user", [image]), "<script>alert(1)</script>"]
         ctx.slots.update({markup: markup, "__proto__": {"constructor": markup}})
-        await ctx.save(durability="archive")
+        await ctx.save()
         await site.open(namespace=markup)
         page = site.page
         await page.locator("#results li a").click()

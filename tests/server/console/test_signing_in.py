@@ -38,7 +38,7 @@ async def test_a_token_opens_a_shared_link_and_is_forgotten_when_revoked(site):
 async def test_a_scoped_token_sees_only_its_own_and_can_sign_out(site):
     site.expected_failures.add("401")
     for owner in ("ada", "bob"):
-        await site.store.namespace("shop").as_owner(owner).append(f"{owner}-chat", "hello", durability="archive")
+        await site.store.namespace("shop").as_owner(owner).append(f"{owner}-chat", "hello")
     page = site.page
     secret = await create_token(site.store, "kiosk", "reader", namespace=["shop"], owner="ada")
     await site.open(id="bob-chat")

@@ -8,8 +8,8 @@ import { sleep } from "./tasks.js";
 const CHECK_EVERY = 10_000;
 const STATES = {
   ok: ["Healthy", "good", "Both tiers are answering."],
-  degraded: ["Degraded", "warn", "The archive is failing, so only active contexts work."],
-  down: ["Down", "bad", "The grid is failing, so contexts can be neither read nor written."],
+  degraded: ["Degraded", "warn", "One tier is failing. Without the grid, turns are slower; without the archive, most fail."],
+  down: ["Down", "bad", "No tier is working, so contexts can be neither read nor written."],
 };
 
 /** Keep `link` up to date until `signal` aborts, and return the first page, which is kept so too. */
@@ -85,7 +85,7 @@ function showHealth({ status, grid, archive, replicas, unflushed_commits, oldest
           ? `This server's oldest has waited ${duration(oldest_unflushed_seconds)}`
           : "None waiting on this server",
       ),
-      figure("Replicas", number(replicas), "Alive in this grid"),
+      figure("Replicas", number(replicas), "Alive in this store"),
     ),
     card(
       "Reads by tier",
