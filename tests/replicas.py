@@ -12,6 +12,7 @@ ON_SERVERS = [pytest.param(name, marks=pytest.mark.cluster) for name in ("server
 
 @pytest.fixture(params=["memory", "sqlite", *ON_SERVERS])
 def addresses(request, tmp_path):
+    """A grid and an archive. SQLite and Postgres alone have no grid."""
     if request.param == "postgres":
         return None, f"{request.getfixturevalue('plain_postgres').url}?schema=alone"
     if request.param == "redis+postgres":
@@ -20,7 +21,9 @@ def addresses(request, tmp_path):
     if request.param == "servers":
         cluster = request.getfixturevalue("cluster")
         return f"{cluster.grid}?store=tests", cluster.archive
-    return None, f"sqlite:///{tmp_path}/contexts.db" if request.param == "sqlite" else f"memory://{uuid.uuid4().hex}"
+    if request.param == "sqlite":
+        return None, f"sqlite:///{tmp_path}/contexts.db"
+    return f"memory://{uuid.uuid4().hex}", f"memory://{uuid.uuid4().hex}"
 
 
 @pytest.fixture

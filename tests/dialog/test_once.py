@@ -24,6 +24,8 @@ OPTIONS = [
     {"key": "k"},
     {"key": "k", "lock": True},
     {"key": "k", "on_conflict": "overwrite", "on_error": "save"},
+    {"durability": "grid"},
+    {"durability": "grid", "key": "k", "lock": True},
 ]
 with_any_options = pytest.mark.parametrize("options", OPTIONS, ids=str)
 
@@ -62,7 +64,6 @@ class Bank:
 async def at_confirmation(world, **options):
     bank, a, b = Bank(**options), await world.quiet_node(), await world.quiet_node()
     await replay(a, "chat", bank.flow, TO_CONFIRMATION)
-    await a.flush()
     return bank, a, b
 
 
@@ -228,7 +229,7 @@ async def test_two_sides_of_a_split_brain_pay_once(world, options):
     with suppress(GridctxError):
         await bank.tell(other_side, "yes", **options)
     for node in (a, other_side, a):
-        await node.flush()
+        await node.evict("chat")
     assert [(await bank.tell(node, "yes")).state for node in (a, other_side)] == ["paid", "paid"]
     assert len(bank.payments) == 1
 
@@ -265,10 +266,10 @@ async def test_a_rival_that_overwrites_a_claim_keeps_its_id(world):
     bank, a, b = await at_confirmation(world)
     async with b.open("chat", on_conflict="overwrite") as ctx:
         await bank.tell(a, "yes")
-        b.grid.state = "down"
+        b.grid.state = b.archive.state = "down"
         with pytest.raises(gridctx.UnavailableError):
             await bank.flow.step(ctx, "yes")
-        b.grid.state = "up"
+        b.grid.state = b.archive.state = "up"
     assert (await bank.tell(b, "yes")).state == "paid"
     assert bank.questions == bank.payments
 

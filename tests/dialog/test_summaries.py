@@ -8,6 +8,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 import gridctx
+from gridctx.chain.keys import is_context_key
 from gridctx.dialog import Summariser, SyncSummariser, window
 from tests.dialog.messages import assistant, calls, one_each, result, system, turns, user
 from tests.world import Gate, in_world
@@ -196,8 +197,7 @@ async def test_a_replica_that_gets_the_lock_late_finds_the_work_done(world):
 async def test_another_replica_takes_over_and_the_first_one_s_late_summary_is_dropped(world):
     a, b = await world.node(), await world.node()
     model = await stalled(a)
-    await a.flush()
-    a.grid.state = "down"
+    a.grid.state = a.archive.state = "down"
     await asyncio.sleep(11)
 
     async def summarise(previous, messages):
@@ -207,7 +207,7 @@ async def test_another_replica_takes_over_and_the_first_one_s_late_summary_is_dr
     second.start(b, "chat")
     await second.wait()
     assert (await sent(b))[1] == note("by the second")
-    a.grid.state = "up"
+    a.grid.state = a.archive.state = "up"
     await model.finish()
     assert (await sent(b))[1] == note("by the second")
 
@@ -241,7 +241,7 @@ async def test_owners_and_namespaces_are_kept_apart_and_nothing_stray_is_left(wo
     assert (model.calls, other.calls) == ([turns(3)], [turns(3, first=5)])
     await asyncio.sleep(600)
     assert [(each.id, each.owner) for view in (shop, bank) async for each in view.list()] == [("chat", "ada")] * 2
-    assert (len(world.archive.heads), world.in_grid("chat")) == (2, None)
+    assert (sum(map(is_context_key, world.archive.heads)), world.in_grid("chat")) == (2, None)
 
 
 @pytest.mark.parametrize("outcome", [ValueError("cannot take q0"), None, " ", ["q0"]])

@@ -33,7 +33,13 @@ def test_any_worker_serves_the_totals_of_all_even_of_the_dead(worker):
 
 
 def test_a_killed_workers_gauge_does_not_stick(worker):
-    never = {"GRIDCTX_FLUSH_INTERVAL": "3600", "GRIDCTX_JANITOR_INTERVAL": "3600"}
+    never = {
+        "GRIDCTX_GRID": "memory://grid",
+        "GRIDCTX_ARCHIVE": "memory://archive",
+        "GRIDCTX_DURABILITY": "grid",
+        "GRIDCTX_FLUSH_INTERVAL": "3600",
+        "GRIDCTX_JANITOR_INTERVAL": "3600",
+    }
     with worker("healthy") as healthy, worker("stalled", **never) as stalled:
         assert reading(healthy, GAUGE) == 0
         stalled.say("Hello")

@@ -56,7 +56,7 @@ async def running(environment, *options):
 
 async def test_the_manuals_settings_for_stdio(store, environment, tmp_path):
     for owner, id in ("ada", "chat"), ("bob", "bobs"):
-        await store.as_owner(owner).append(id, said("user", "Where is my refund?"), durability="archive")
+        await store.as_owner(owner).append(id, said("user", "Where is my refund?"))
     (folder := tmp_path / "anywhere").mkdir()
     async with Client(StdioServerParameters(**STDIO | {"env": environment, "cwd": folder})) as client:
 

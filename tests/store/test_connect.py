@@ -12,6 +12,8 @@ from prometheus_client import CollectorRegistry
 
 import gridctx
 from gridctx.backends.memory import MemoryArchive, MemoryGrid
+from gridctx.chain.keys import make_key
+from gridctx.tiers.archive import Archived
 from tests.world import ArchiveWire, in_world
 
 
@@ -98,28 +100,31 @@ def test_each_asyncio_run_flushes_and_leaves_nothing_behind(addresses):
     result = python(
         "import asyncio, threading, uuid, warnings, gridctx\n"
         "warnings.filterwarnings('ignore', 'The asyncore')\n"
-        f"store = gridctx.connect(*{addresses}, flush_interval=99, timeout=30).namespace(uuid.uuid4().hex)\n"
-        "for n in range(3): asyncio.run(store.append('chat', n))\n"
+        f"root = gridctx.connect(*{addresses}, durability='grid', flush_interval=99, timeout=30)\n"
+        "store = root.namespace(uuid.uuid4().hex)\n"
+        "async def turns(): return [await store.append('chat', n) for n in range(2)]\n"
+        "for _ in range(3): asyncio.run(turns())\n"
         "async def versions(): return [summary.version async for summary in store.list()]\n"
         "print(asyncio.run(versions()), [t.name for t in threading.enumerate() if 'gridctx' in t.name])"
     )
-    assert (result.stdout, result.stderr) == ("[3] []\n", "")
+    assert (result.stdout, result.stderr) == ("[6] []\n", "")
 
 
 @pytest.mark.parametrize("then", ["flush", "close"])
 def test_what_one_event_loop_could_not_flush_the_next_does(then):
     archive = ArchiveWire(MemoryArchive())
-    store = gridctx.connect(grid := MemoryGrid(), archive, timeout=1)
+    store = gridctx.connect(grid := MemoryGrid(), archive, timeout=1, durability="grid")
 
     async def append():
         await store.append("chat", 1)
+        await store.append("chat", 2)
         archive.state = "down"
 
     asyncio.run(append())
-    grid.heads.clear()
+    del grid.heads[make_key("", "chat")]
     archive.state = "up"
     asyncio.run(getattr(store, then)())
-    assert len(archive.tier.heads) == 1
+    assert Archived.of(archive.tier.heads[make_key("", "chat")]).head.version == 2
 
 
 def test_importing_loads_no_driver():

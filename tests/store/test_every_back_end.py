@@ -7,8 +7,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import gridctx
+from gridctx.chain.keys import make_key
 from tests import generate
 from tests.generate import exact, parts
+from tests.raw import RawTiers
 
 
 async def test_a_conversation_follows_its_user_and_comes_back_cold(connect, cold):
@@ -111,7 +113,6 @@ async def test_list_pages_newest_first(a, b):
         await a.as_owner("ada" if index % 2 else "bob").append(f"c{index}", "hello")
     await a.append("c1", "again")
     await a.delete("c4")
-    await a.flush()
     pages, cursor = [], None
     while page := [summary async for summary in b.list(after=cursor, limit=4)]:
         pages.append([summary.id for summary in page])
@@ -124,10 +125,11 @@ async def test_list_pages_newest_first(a, b):
 
 
 async def test_delete_and_erase_reach_what_is_not_flushed(connect, b, cold):
-    a = await connect(flush_interval=1000)
+    a = await connect(durability="grid", flush_interval=1000)
     await a.as_owner("ada").append("archived", 1)
     await a.evict("archived")
-    await a.as_owner("ada").append("unflushed", 2)
+    for message in ("the first commit is always archived", "unflushed"):
+        await a.as_owner("ada").append("unflushed", message)
     await a.as_owner("bob").append("other", 3)
     assert await b.erase(owner="ada") == 2
     await a.flush()
@@ -136,7 +138,7 @@ async def test_delete_and_erase_reach_what_is_not_flushed(connect, b, cold):
     assert (await a.append("archived", "anew")).version == 1
 
 
-async def test_an_expired_context_leaves_every_tier(connect):
+async def test_an_expired_context_leaves_every_tier(addresses, connect):
     store = await connect(janitor_interval=0.2, flush_interval=0.1, seal_bytes=1)
     await store.append("brief", "secret")
     await store.evict("brief")
@@ -147,11 +149,11 @@ async def test_an_expired_context_leaves_every_tier(connect):
     assert await store.get("brief") is None
 
     replica = await store._connection.replica()
-    key, tiers = f"{store._namespace}\x1fbrief", replica.tiers
-    while await tiers.list_pieces.one(key):  # noqa: ASYNC110
+    key, archive = make_key(store._namespace, "brief"), replica.tiers.archive
+    while await archive.list_pieces(key):  # noqa: ASYNC110
         await asyncio.sleep(0.1)
-    assert (await tiers.read_rows.one(key)).generation == 1
-    assert (await replica.loader.read(key)).head.version == 0
+    assert (await archive.read_row(key)).generation == 1
+    assert not any(b"brief from now" in tier for tier in await RawTiers(addresses).read(store._namespace))
 
 
 async def test_a_key_stores_once_on_any_replica_and_after_eviction(a, b, cold):

@@ -21,6 +21,12 @@ async def scatter(store, id, text):
     await store.flush()
 
 
+def in_use(addresses, tiers):
+    """A store on one database has no grid."""
+    grid, archive = tiers
+    return [grid, archive] if addresses[0] else [archive]
+
+
 async def test_what_is_removed_is_in_no_tier(addresses, connect):
     store, raw = await connect(keep_history=0), RawTiers(addresses)
     removals = {
@@ -32,7 +38,7 @@ async def test_what_is_removed_is_in_no_tier(addresses, connect):
     for text, remove in removals.items():
         name = text[1:-1]
         await scatter(store.as_owner(name), name, text)
-        assert all(text.encode() in tier for tier in await raw.read(store._namespace))
+        assert all(text.encode() in tier for tier in in_use(addresses, await raw.read(store._namespace)))
         if name == "trimmed":
             await store.update(name, lambda ctx: ctx.slots.clear())
         assert await remove()
@@ -52,7 +58,7 @@ async def test_what_is_encrypted_is_in_no_tier_and_survives_a_change_of_key(addr
 
     async with connect(old) as store:
         await scatter(store, "chat", "<secret>")
-    assert all(tier and b"<secret>" not in tier for tier in await raw.read(""))
+    assert all(tier and b"<secret>" not in tier for tier in in_use(addresses, await raw.read("")))
     with pytest.raises(gridctx.InvalidError, match="encrypted with the key"):
         await connect(new)
     async with connect(new, old) as store:

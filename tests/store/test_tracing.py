@@ -26,15 +26,14 @@ async def test_turns_are_spans_of_one_trace_which_their_commits_record(world, sp
         async with a.open("chat") as ctx:
             headers = await ctx.headers()
     await a.append("chat", "from a queue", caller=headers)
-    await a.flush()
 
-    (caller, callee), (flush,) = spans("gridctx.turn"), spans("gridctx.flush")
+    (caller, callee), flushes = spans("gridctx.turn"), spans("gridctx.flush")
     assert (caller.parent, callee.parent.span_id) == (request.context, caller.context.span_id)
     history = await a.history("chat")
     assert {commit.trace_id for commit in history} == {f"{request.context.trace_id:032x}"}
     facts = {"gridctx.namespace": "", "gridctx.id": "chat"}
     assert callee.attributes == facts | {"gridctx.version": 3, "gridctx.segment": history[-1].segment}
-    assert flush.attributes == facts | {"gridctx.commits": 3}
+    assert [flush.attributes for flush in flushes] == [facts | {"gridctx.commits": 1}] * 3
 
 
 @in_world
@@ -50,13 +49,13 @@ async def test_failures_are_marked_by_their_class_alone(world, spans):
         async with a.open("chat") as ctx:
             ctx.messages.append(object())
     a.archive.state = "down"
-    with pytest.raises(gridctx.UnavailableError):
-        await a.flush()
+    with pytest.raises(gridctx.OutcomeUnknownError):
+        await a.append("chat", "y")
     a.archive.state = "up"
 
-    kinds = [span.attributes.get("error.type") for span in [*spans("gridctx.turn"), spans("gridctx.flush")[0]]]
-    assert kinds == [None, "ValueError", "NotFoundError", "InvalidError", "UnavailableError"]
-    assert [span.status.is_ok for span in spans("gridctx.turn")] == [True, False, False, False]
+    kinds = [span.attributes.get("error.type") for span in [*spans("gridctx.turn"), spans("gridctx.flush")[1]]]
+    assert kinds == [None, "ValueError", "NotFoundError", "InvalidError", "OutcomeUnknownError", "UnavailableError"]
+    assert [span.status.is_ok for span in spans("gridctx.turn")] == [True, False, False, False, False]
     assert not any("words" in span.to_json() for span in spans("gridctx.turn"))
 
 
