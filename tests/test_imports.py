@@ -1,7 +1,12 @@
-"""Imports point one way, and what is built on the store reaches it through the public API."""
+"""Imports point one way, and what is built on the store reaches it through the public API.
+
+Every import counts, those in functions and for type checkers too.
+"""
 
 import ast
 import importlib
+from collections import defaultdict
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,42 +19,41 @@ LAYERS = [
     "errors lazy",
     "values",
     "chain",
-    "history settings runtime",
+    "history settings",
+    "runtime",
     "backends",
     "tiers",
     "flush",
-    "lifecycle",
     "turns",
+    "lifecycle",
     "admin",
     "connection context",
-    "store subscription sync",
+    "operations",
+    "subscription sync",
+    "store",
     "__init__",
     "web dialog",
     "testing recall",
-    "server",
-    "recall.mcp adapters",
+    "server adapters",
     "cli",
     "__main__",
 ]
 """From the bottom up. A part imports only those below it."""
 HEIGHTS = {part: height for height, layer in enumerate(LAYERS) for part in layer.split()}
-MUTUAL = {"store", "subscription", "sync"}  # a store hands out the other two, which hold a store
-HELPERS = {"blocking", "lazy", "shielding", "times"}  # they know nothing of the store
-NEAR_THE_TIERS = {"tiers", "upkeep", "turns", "transfer", "operations", "process", "connection"}
+HELPERS = {"gridctx.lazy", "gridctx.runtime.blocking", "gridctx.runtime.shielding", "gridctx.values.times"}
+"""They know nothing of the store."""
+NEAR_THE_TIERS = {"tiers", "flush", "turns", "lifecycle", "admin", "connection"}
 
 
 class Import(NamedTuple):
     place: str
     source: str
     target: str
-    module: str
     name: str
 
 
 def part_of(module):
-    """Raises for a new part, until it has its place in LAYERS."""
-    inner = module.removeprefix("gridctx").removeprefix(".") or "__init__"
-    return max((part for part in HEIGHTS if f"{inner}.".startswith(f"{part}.")), key=len)
+    return module.split(".")[1] if "." in module else "__init__"
 
 
 def is_module(name):
@@ -70,40 +74,69 @@ def names_in(node):
 
 @pytest.fixture(scope="module")
 def imports():
-    """Every import from one part by another, those in functions and for type checkers too."""
     found = []
     for file in sorted(PACKAGE.rglob("*.py")):
         path = file.relative_to(PACKAGE.parent)
-        source = part_of(".".join(path.with_suffix("").parts))
+        source = ".".join(path.with_suffix("").parts).removesuffix(".__init__")
         for node in ast.walk(ast.parse(file.read_text())):
-            for module, name in names_in(node):
-                if module.partition(".")[0] == "gridctx" and part_of(module) != source:
-                    found.append(Import(f"{path}:{node.lineno}", source, part_of(module), module, name))
+            for target, name in names_in(node):
+                if target.partition(".")[0] == "gridctx":
+                    found.append(Import(f"{path}:{node.lineno}", source, target, name))
     return found
 
 
+@pytest.fixture(scope="module")
+def across(imports):
+    """The imports from one part by another."""
+    return [each for each in imports if part_of(each.source) != part_of(each.target)]
+
+
+def find_circle(edges):
+    graph = defaultdict(set)
+    for source, target in edges:
+        if source != target:
+            graph[source].add(target)
+    assert graph
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return error.args[1]
+    return None
+
+
 def is_public(each):
-    return each.name in getattr(importlib.import_module(each.module), "__all__", ()) or (
-        not each.name and each.module in ("gridctx", "gridctx.recall")
+    return each.name in getattr(importlib.import_module(each.target), "__all__", ()) or (
+        not each.name and each.target in ("gridctx", "gridctx.recall")
     )
 
 
-def test_imports_point_down(imports):
-    across = [each for each in imports if not {each.source, each.target} <= MUTUAL]
+def test_imports_point_down(across):
+    """It fails for a new part, until that has its place in LAYERS."""
     assert across
-    assert [each for each in across if HEIGHTS[each.target] >= HEIGHTS[each.source]] == []
+    assert [each for each in across if HEIGHTS[part_of(each.target)] >= HEIGHTS[part_of(each.source)]] == []
+
+
+def test_no_modules_form_a_circle(imports):
+    assert find_circle((each.source, each.target) for each in imports) is None
+
+
+def test_no_inner_packages_form_a_circle(imports):
+    def inner_package(module):
+        return ".".join(module.split(".")[:3])
+
+    assert find_circle((inner_package(each.source), inner_package(each.target)) for each in imports) is None
 
 
 @pytest.mark.parametrize("part", ["web", "dialog", "testing", "adapters"])
-def test_it_uses_only_the_public_api(imports, part):
-    own = [each for each in imports if each.source == part and each.target not in HELPERS]
+def test_it_uses_only_the_public_api(across, part):
+    own = [each for each in across if part_of(each.source) == part and each.target not in HELPERS]
     assert own
     assert [each for each in own if not is_public(each)] == []
 
 
-@pytest.mark.parametrize("part", ["recall", "recall.mcp", "server"])
-def test_it_reaches_contexts_only_through_a_store(imports, part):
+@pytest.mark.parametrize("part", ["recall", "server"])
+def test_it_reaches_contexts_only_through_a_store(across, part):
     """These share the core's checks of input, its metrics and its database drivers."""
-    own = [each for each in imports if each.source == part]
+    own = [each for each in across if part_of(each.source) == part]
     assert own
-    assert [each for each in own if each.target in NEAR_THE_TIERS] == []
+    assert [each for each in own if part_of(each.target) in NEAR_THE_TIERS] == []
