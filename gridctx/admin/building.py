@@ -52,7 +52,8 @@ def build_chain(record: dict[str, Any], settings: Settings, runtime: Runtime) ->
             raise InvalidError(f"{part} must be a {type(empty).__name__}")
 
     if "commits" in record:
-        chain = _replay(read_commits(record), owner, settings)
+        exported = (one._replace(time=now) if one.time > now + _FURTHEST_AHEAD else one for one in read_commits(record))
+        chain = _replay(exported, owner, settings)
         if not same(chain.document, document):
             raise InvalidError("its commits do not lead to its parts; to keep an edit of the parts, remove the commits")
     else:
@@ -63,13 +64,11 @@ def build_chain(record: dict[str, Any], settings: Settings, runtime: Runtime) ->
             for time, ops in zip(times, diffs, strict=True)
         )
         chain = _replay(commits, owner, settings)
-    ttl = max(to_microseconds(expires) - chain.facts.updated_at, 0) if expires else None
+    counted_from = to_microseconds(updated) if is_export and updated else chain.facts.updated_at
+    ttl = max(to_microseconds(expires) - counted_from, 0) if expires else None
     if ttl is None and chain.facts.ttl == FOREVER:
         ttl = FOREVER
     facts = chain.facts._replace(created_at=first, ttl=ttl)
-    if is_export and updated and to_microseconds(updated) != last:
-        lifetime = max(to_microseconds(expires) - to_microseconds(updated), 0) if expires else ttl
-        facts = facts._replace(updated_at=last, ttl=lifetime)
     return chain._replace(facts=settings.keep_history.stamped_on(facts) if settings.keep_history else facts)
 
 

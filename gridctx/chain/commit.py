@@ -18,6 +18,9 @@ TIP_SIZE = 12
 ROOT = bytes(TIP_SIZE)
 """The tip of a chain with no commits."""
 
+MOST_SKEW = 3600 * MICROSECONDS
+"""Of two clocks that are further apart, one is wrong."""
+
 # Flags.
 KEYED = 1
 AWAITS_ARCHIVE = 2
@@ -25,7 +28,6 @@ AWAITS_ARCHIVE = 2
 RESCUED = 4
 _KNOWN_FLAGS = KEYED | AWAITS_ARCHIVE | RESCUED
 
-_MOST_SKEW = 3600 * MICROSECONDS
 _FIELDS = 6
 _SEQUENCES = (list, str, bytes)
 _MOST_ITEMS = 1 << 32
@@ -103,7 +105,7 @@ def next_tip(tip: bytes, body: bytes) -> bytes:
 
 def latest_time(so_far: int, time: int) -> int:
     """Return a context's time after one more commit. One that is far ahead of the commit's came from a wrong clock."""
-    return so_far if time < so_far < time + _MOST_SKEW else time
+    return so_far if time < so_far < time + MOST_SKEW else time
 
 
 def hash_key(key: str) -> bytes:

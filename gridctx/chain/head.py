@@ -262,7 +262,8 @@ class Head(NamedTuple):
         A rewrite brings its rule of trimming along, or the next flush would put the old rule back in the archive.
         """
         if (
-            (archived.sealed, archived.past.edition) <= (self.sealed, self.past.edition)
+            (archived.sealed, archived.past.edition) < (self.sealed, self.past.edition)
+            or (archived.spans, archived.snapshot, archived.past) == (self.spans, self.snapshot, self.past)
             or (archived.generation, archived.past.redactions) != (self.generation, self.past.redactions)
             or self.tip_at(archived.sealed) != archived.tip_at(archived.sealed)
         ):

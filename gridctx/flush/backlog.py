@@ -136,9 +136,9 @@ class Backlog:
         try:
             while True:
                 await asyncio.sleep(min(self._settings.flush_interval, 1) / 3)
-                metrics.report_oldest_unflushed(self, self.oldest_age)
+                metrics.oldest_unflushed.report(self, self.oldest_age)
         finally:
-            metrics.report_oldest_unflushed(self, 0)
+            metrics.oldest_unflushed.report(self, 0)
 
     def _entry(self, key: str) -> _Waiting:
         if key not in self._waiting:

@@ -7,10 +7,10 @@ A commit of grid durability is kept from its acknowledgement until a flush has s
 """
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
+from typing import TypeVar
 
 from gridctx.chain.head import Head
 from gridctx.errors import CorruptError, UnavailableError
@@ -28,7 +28,7 @@ from gridctx.tiers.reader import Reader
 from gridctx.tiers.tiers import Tiers
 from gridctx.values.times import MICROSECONDS
 
-log = logging.getLogger("gridctx")
+T = TypeVar("T")
 
 _AT_ONCE = 256
 
@@ -148,7 +148,8 @@ class Flusher:
         if failure := self.backlog.failure_of(key) or (full.is_replicas and self.backlog.failure):
             raise BacklogError(f"{full}, and flushes are failing: {failure}")
         if full.is_replicas:
-            await self._each(self.backlog.keys(), self._flush_backlog)
+            for failed, error in (await self._each(self.backlog.keys(), self._flush_backlog)).items():
+                self.backlog.note_outcome(failed, error)
             return
         await self.flush(key)
         try:
@@ -170,16 +171,7 @@ class Flusher:
         after = max(after, self._heads.archived_version(key, head))
         if after >= head.version:
             return None  # someone else has been quicker, and it takes a read to know what the row ends with
-        span = start_span("gridctx.flush", key)
-        try:
-            flushed = await self._flush.append(key, stored, after)
-        except BaseException as error:
-            if span:
-                span.fail(error)
-            raise
-        finally:
-            if span:
-                span.end(commits=head.version - after)
+        flushed = await _traced(key, head.version - after, self._flush.append(key, stored, after))
         if flushed:
             shared.flushed, shared.synchronised_at = flushed, -1
             self._read.pop(key, None)
@@ -191,7 +183,7 @@ class Flusher:
         began_at = next(self._ticks)
         # Before the grid is read: a commit acknowledged after that would seem to be missing from it.
         with self.backlog.flushing(key) as kept:
-            flushed = await self._flush.synchronise(key, kept, loads=loads)
+            flushed = await _traced(key, len(kept), self._flush.synchronise(key, kept, loads=loads))
         shared.flushed, shared.synchronised_at = flushed, began_at
         return flushed
 
@@ -275,6 +267,19 @@ class Flusher:
         if error:
             self._tiers.metrics.upkeep_failures.inc()
         self.backlog.note_outcome(key, error)
+
+
+async def _traced(key: str, commits: int, flush: Awaitable[T]) -> T:
+    span = start_span("gridctx.flush", key)
+    try:
+        return await flush
+    except BaseException as error:
+        if span:
+            span.fail(error)
+        raise
+    finally:
+        if span:
+            span.end(commits=commits)
 
 
 def _shows(archived: Head, head: Head, version: int) -> bool:

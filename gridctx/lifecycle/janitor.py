@@ -47,7 +47,8 @@ class Janitor:
             await asyncio.sleep(self._tiers.settings.janitor_interval)
 
     def _is_on_duty(self) -> bool:
-        return self._trust.record.janitor(self._tiers.runtime.now()) == self._trust.name
+        trust = self._trust
+        return trust.record.janitor(self._tiers.runtime.now()) == trust.name and not trust.is_clock_ahead
 
     async def _free_memory(self) -> None:
         self._replica.local.expire()

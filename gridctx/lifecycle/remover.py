@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from gridctx.chain.block import COMMIT_SLOTS, slot_names
 from gridctx.chain.head import Head
 from gridctx.chain.row import for_archive
+from gridctx.errors import UnavailableError
 from gridctx.lifecycle.notices import announce
 from gridctx.tiers.archive import Archived
 from gridctx.turns.replica import Replica
@@ -78,7 +79,15 @@ async def delete_damaged(replica: Replica, key: str, owner: str | None) -> bool:
 
 async def remove_ended(replica: Replica, key: str) -> None:
     """Delete a context if it has expired, or finish a delete that someone else began."""
-    await delete(replica, key, Deletion(lambda head: head.has_ended(replica.runtime.now())))
+
+    def has_ended(head: Head) -> bool:
+        if not head.has_ended(replica.runtime.now()):
+            return False
+        if replica.tiers.trust.is_clock_ahead:
+            raise UnavailableError("it has expired by this replica's clock, which is far ahead of the others'")
+        return True
+
+    await delete(replica, key, Deletion(has_ended))
 
 
 async def clear_up(replica: Replica, key: str) -> Head:
@@ -139,4 +148,4 @@ async def _mark(replica: Replica, key: str, deletion: Deletion) -> Head:
         deletion.token = deletion.token or replica.runtime.nonce()
         return head._replace(deleting=True, meta=head.meta | {"deleted_by": deletion.token})
 
-    return (await replica.writes.change(key, mark, await replica.flusher.read(key))).head
+    return (await replica.writes.change(key, mark)).head

@@ -38,7 +38,8 @@ class Runtime:
         self.random = random
         self.elapsed = elapsed
         self._wall_clock = wall_clock
-        self._offset = wall_clock() - int(elapsed() * MICROSECONDS)
+        self._offset = self._first_offset = wall_clock() - int(elapsed() * MICROSECONDS)
+        self._started = elapsed()
         self._jumped_at: float | None = None
 
     def now(self) -> int:
@@ -48,14 +49,13 @@ class Runtime:
         otherwise expire every context that has a ttl.
         """
         wall, elapsed = self._wall_clock(), self.elapsed()
-        expected = self._offset + int(elapsed * MICROSECONDS)
-        if abs(wall - expected) > _JUMP:
+        offset = wall - int(elapsed * MICROSECONDS)
+        if abs(offset - self._offset) > _JUMP and not self._is_correction(offset, elapsed):
             if self._jumped_at is None:
                 self._jumped_at = elapsed
             if elapsed - self._jumped_at < _DOUBT_FOR:
-                return expected
-        self._offset = wall - int(elapsed * MICROSECONDS)
-        self._jumped_at = None
+                return self._offset + int(elapsed * MICROSECONDS)
+        self._offset, self._jumped_at = offset, None
         return wall
 
     def nonce(self) -> bytes:
@@ -64,3 +64,7 @@ class Runtime:
     async def back_off(self, attempt: int, longest: float = 0.25) -> None:
         """Wait a random part of a time that doubles with each attempt, from 2 ms."""
         await asyncio.sleep(min(0.002 * 2 ** min(attempt, 16), longest) * (self.random(1)[0] + 1) / 256)
+
+    def _is_correction(self, offset: int, elapsed: float) -> bool:
+        """A process may have started during a jump. So at first it believes one backwards, and the way back from it."""
+        return elapsed - self._started < _DOUBT_FOR and offset < self._first_offset + _JUMP

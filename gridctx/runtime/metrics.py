@@ -22,6 +22,23 @@ class _Histogram(Histogram):
         self._buckets[bisect_left(self._upper_bounds, amount)].inc(1)
 
 
+class HighestGauge:
+    """A gauge that the replicas of one process share. It shows the highest of their values."""
+
+    def __init__(self, gauge: Gauge) -> None:
+        self._gauge = gauge
+        self._values: dict[object, float] = {}
+
+    def report(self, reporter: object, value: float) -> None:
+        """Set one replica's value. With 0, the replica is forgotten."""
+        with _mutex:
+            if value:
+                self._values[reporter] = value
+            else:
+                self._values.pop(reporter, None)
+            self._gauge.set(max(self._values.values(), default=0))
+
+
 class Metrics:
     """The metrics of one registry, which all its stores share."""
 
@@ -40,7 +57,9 @@ class Metrics:
         self.conflicts = counter("conflicts", "Commits refused because of another writer.")
         self.retries = counter("retries", "Compare-and-sets that had to be tried again.")
         self.discarded_turns = counter("discarded_turns", "Turns that ended in an error, and were not saved.")
-        self.evictions = counter("evictions", "Contexts evicted from the grid.")
+        self.evictions = counter(
+            "evictions", "Contexts that evict has taken out of the grid. Idle ones expire by themselves."
+        )
         self.fetched = counter("fetched", "Contexts that on_miss has brought from the old store.")
         self.foreign_accesses = counter("foreign_accesses", "Attempts on a context that is someone else's.")
         self.upkeep_failures = counter("upkeep_failures", "Flushes and janitor tasks that failed.")
@@ -53,22 +72,13 @@ class Metrics:
         waits = histogram("lock_wait_seconds", "Time spent getting the lock.", _SECONDS, "outcome")
         self.lock_taken, self.lock_refused = waits.labels("taken"), waits.labels("refused")
 
-        self._oldest_unflushed = Gauge(
-            "gridctx_oldest_unflushed_seconds",
-            "Age of the oldest acknowledged commit that is not in the archive yet.",
-            registry=registry,
-            multiprocess_mode="livemax",
-        )
-        self._ages: dict[object, float] = {}
+        def gauge(name: str, text: str) -> HighestGauge:
+            return HighestGauge(Gauge(f"gridctx_{name}", text, registry=registry, multiprocess_mode="livemax"))
 
-    def report_oldest_unflushed(self, reporter: object, age: float) -> None:
-        """Set one replica's share of the gauge, which shows the highest."""
-        with _mutex:
-            if age:
-                self._ages[reporter] = age
-            else:
-                self._ages.pop(reporter, None)
-            self._oldest_unflushed.set(max(self._ages.values(), default=0))
+        self.oldest_unflushed = gauge(
+            "oldest_unflushed_seconds", "Age of the oldest acknowledged commit that is not in the archive yet."
+        )
+        self.without_grid = gauge("without_grid", "1 while a replica that has a grid works on the archive alone.")
 
 
 _mutex = threading.Lock()

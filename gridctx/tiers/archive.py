@@ -8,7 +8,7 @@ from gridctx.backends.interfaces import Append, Archive, BlockId, Row, Shortenin
 from gridctx.chain.head import Head
 from gridctx.chain.keys import split_key
 from gridctx.chain.retention import trim_due
-from gridctx.chain.row import decode_row, encode_addition, encode_row, ending_of, has_frames
+from gridctx.chain.row import decode_row, encode_addition, encode_row, ending_of
 from gridctx.errors import GridctxError, OutcomeUnknownError, UnavailableError
 from gridctx.runtime.batching import Batcher
 from gridctx.runtime.clock import Runtime
@@ -32,13 +32,15 @@ class Archived(NamedTuple):
     """0 if there is no row."""
     additions: int = 0
     takes_appends: bool = False
+    """If not, as in format 1, its next write replaces it whole."""
 
     @classmethod
     def of(cls, row: Row | None) -> "Archived":
         if row is None:
             return cls(Head())
         head, additions = decode_row(row.data)
-        return cls(head, row.revision, additions, has_frames(row.data) and additions < _MOST_ADDITIONS)
+        takes_appends = additions < _MOST_ADDITIONS and row.data.endswith(ending_of(head, head.version))
+        return cls(head, row.revision, additions, takes_appends)
 
     @property
     def rewritten_at(self) -> int:

@@ -21,6 +21,7 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from gridctx.chain import record
+from gridctx.chain.block import BlockRef
 from gridctx.chain.head import Head
 from gridctx.chain.head_format import decode_head, encode_head
 from gridctx.chain.keys import describe
@@ -171,12 +172,20 @@ class Heads:
         archived = await self.read_archived(key)
         row = archived.head
         head = row if cached is None else self._winner(cached, row, epoch)
+        if head.version > row.version and await self._lacks_large_commits(key, head, row.version):
+            head = row
         if not epoch:
             if head is not row:
                 head = refilled(head, row)._replace(lock=row.lock or head.lock, epoch=row.epoch, claim=row.claim)
         elif not (cached and _keeps_its_claim(cached, head, row, epoch)):
             head = self._unconfirmed(head, epoch)
         return StoredHead(head, epoch, data, cached, archived)
+
+    async def _lacks_large_commits(self, key: str, head: Head, after: int) -> bool:
+        """Their blocks are stored before any head names them, but a restore of the archive takes those back."""
+        large = [data for data in head.commits[after - head.sealed :] if isinstance(data, BlockRef)]
+        names = {name for ref in large for name in ref.piece_names()}
+        return bool(names) and not names.issubset(await self._archive.list_pieces(key))
 
     def _winner(self, cached: Head, row: Head, epoch: int) -> Head:
         """Return the grid's head if it has all that the archive's has and more to offer, or else the archive's."""

@@ -36,7 +36,7 @@ class Local:
         self.guesses = TTLCache[str, StoredHead](_GUESSES, settings.local_ttl, time)
         """Heads as last seen by callers that follow a tip. A compare-and-set shows whether one still holds."""
         self._time, self._fresh_for = time, settings.local_ttl / 32
-        self._queues = KeyQueues(lambda: None)
+        self._queues = KeyQueues[State | None](lambda: None)
 
     def get(self, key: str) -> State | None:
         entry = self._entry(key)
@@ -71,13 +71,14 @@ class Local:
             return await self._catch_up(key, reader, fallback)
         with self._queues.join(key) as queue:  # blocks are needed: let one task fetch and decode them
             async with queue.lock:
-                return await self._catch_up(key, reader, fallback)
+                queue.value = await self._catch_up(key, reader, queue.value, fallback)
+                return queue.value
 
-    async def _catch_up(self, key: str, reader: Reader, fallback: State | None) -> State:
+    async def _catch_up(self, key: str, reader: Reader, *others: State | None) -> State:
         kept = self.get(key)
-        state = await reader.state(kept, fallback)
-        # With a fallback the head may be an old one, which is no reason to give up a newer state.
-        if not (fallback and kept and kept.generation == state.generation and kept.version > state.version):
+        state = await reader.state(kept, *others)
+        # A caller that has a state may have an old head, which is no reason to give up a newer state.
+        if not (any(others) and kept and kept.generation == state.generation and kept.version > state.version):
             self.put(key, state, reader.head)
         return state
 

@@ -40,7 +40,7 @@ class Tiers:
         self.is_closed = False
         self.archive = ArchiveTier(archive, settings, metrics, runtime, self.background)
         self.grid = GridTier(grid, runtime, self.background)
-        self.trust = Trust(self.archive, self.grid, settings, runtime, is_one_database=is_one_database)
+        self.trust = Trust(self.archive, self.grid, settings, metrics, runtime, is_one_database=is_one_database)
 
     async def open(self) -> None:
         """Connect, and sign in. It needs an archive that can be read, and nothing more."""

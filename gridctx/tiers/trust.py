@@ -24,12 +24,14 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from gridctx.backends.interfaces import STORE_KEY, Row
+from gridctx.chain.commit import MOST_SKEW
 from gridctx.chain.keyring import wrong_key
 from gridctx.chain.keys import split_key
 from gridctx.chain.record import NO_KEY
 from gridctx.chain.store_record import Member, StoreRecord
 from gridctx.errors import CorruptError, GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
 from gridctx.runtime.clock import Runtime
+from gridctx.runtime.metrics import Metrics
 from gridctx.runtime.tasks import Tasks
 from gridctx.settings import Settings
 from gridctx.tiers.archive import ArchiveTier
@@ -49,7 +51,14 @@ Change = Callable[[StoreRecord], StoreRecord]
 
 class Trust:
     def __init__(
-        self, archive: ArchiveTier, grid: GridTier, settings: Settings, runtime: Runtime, *, is_one_database: bool
+        self,
+        archive: ArchiveTier,
+        grid: GridTier,
+        settings: Settings,
+        metrics: Metrics,
+        runtime: Runtime,
+        *,
+        is_one_database: bool,
     ) -> None:
         self.name = runtime.nonce()
         """This replica's."""
@@ -61,8 +70,8 @@ class Trust:
         """Why the record could not be read or written."""
         self.key_ids = settings.encryption_keys.ids if settings.encryption_keys else [NO_KEY]
         self._archive, self._grid, self._settings, self._runtime = archive, grid, settings, runtime
-        self._loop = asyncio.get_running_loop()
-        self._loops = Tasks(self._loop)
+        self._without_grid = metrics.without_grid
+        self._loops = Tasks(asyncio.get_running_loop())
         self._lock = asyncio.Lock()
         self._has_news, self._is_needed = asyncio.Event(), asyncio.Event()
         self._busy_until = runtime.elapsed() + settings.idle_after
@@ -93,6 +102,18 @@ class Trust:
     @property
     def is_fresh(self) -> bool:
         return self._runtime.elapsed() < self._fresh_until
+
+    @property
+    def is_clock_ahead(self) -> bool:
+        """Whether at least half of the other replicas, which may be alive, say that it is much earlier."""
+        elapsed, long_ago = self._runtime.elapsed(), self._runtime.now() - MOST_SKEW
+        others = [
+            member
+            for name, (member, since) in self._heard.items()
+            if name != self.name and (elapsed - since) * MICROSECONDS < 1.5 * member.lapse / BEATS_TO_LAPSE
+        ]
+        behind = [member for member in others if member.until - member.lapse < long_ago]
+        return bool(behind) and 2 * len(behind) >= len(others)
 
     def permits(self, row_epoch: int, through: int) -> bool:
         """Say whether a row may be changed through the grid of an epoch, or past the grid if that is 0."""
@@ -161,6 +182,7 @@ class Trust:
     async def stop(self) -> None:
         self._fresh_until = -float("inf")
         await self._loops.cancel()
+        self._without_grid.report(self, 0)
 
     async def leave(self) -> None:
         """Sign out, after the last flush."""
@@ -202,6 +224,7 @@ class Trust:
             wake.clear()
             with suppress(GridctxError):  # each has left its cause for `health`
                 await chore()
+            self._without_grid.report(self, not (self.epoch or self.is_one_database))
 
     async def _watch_grid(self) -> None:
         grid = self._grid

@@ -21,7 +21,7 @@ from gridctx.chain.commit import AWAITS_ARCHIVE, Commit
 from gridctx.chain.head import Head
 from gridctx.chain.keys import absent, gone
 from gridctx.chain.state import State
-from gridctx.errors import ConflictError, GridctxError
+from gridctx.errors import ConflictError, GridctxError, NotFoundError
 from gridctx.flush.backlog import BacklogError
 from gridctx.flush.reconcile import Kept
 from gridctx.tiers.heads import StoredHead
@@ -129,7 +129,7 @@ class CommitLoop:
                 await replica.bring_grid_to(key, self._rules.generation)
             except BacklogError as full:
                 await replica.flusher.relieve(key, full)
-            except ConflictError:
+            except (ConflictError, NotFoundError):
                 if tries.in_doubt and archived is None:
                     # A try lands and is archived;  the grid loses it;  someone else commits in its place.
                     archived = (await replica.flusher.flush(key)).archived.head

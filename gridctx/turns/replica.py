@@ -107,6 +107,8 @@ class Replica:
                         if missed or not key:
                             raise
                         missed = error
+                        await self.runtime.back_off(failures)
+                        failures += 1
                     except (BacklogError, FetchError) as error:
                         raise UnavailableError(str(error)) from error.__cause__
                     except (UnavailableError, OutcomeUnknownError) as error:

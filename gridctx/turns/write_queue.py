@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from gridctx.chain.commit import Commit
 from gridctx.chain.head import Head
 from gridctx.chain.state import State
-from gridctx.errors import CorruptError, UnavailableError
+from gridctx.errors import CorruptError, InvalidError, UnavailableError
 from gridctx.flush.flusher import Flusher
 from gridctx.runtime.queues import KeyQueues
 from gridctx.tiers.blocks import Blocks
@@ -193,7 +193,7 @@ class WriteQueue:
             edit.is_unanswered = True  # and stays so after a refusal, which a request that ran twice also gets
         try:
             return await self._heads.replace(key, old, head)
-        except UnavailableError:
+        except (UnavailableError, InvalidError):
             for edit in newly_sent:
                 edit.is_unanswered = False
             raise

@@ -30,8 +30,16 @@ def test_a_step_of_up_to_a_minute_is_followed_at_once(step):
 @pytest.mark.parametrize("jump", [-YEAR, -61, 61, YEAR])
 def test_a_larger_jump_is_believed_once_it_has_lasted_half_a_minute(jump):
     machine = Machine()
+    machine.error_after(30)
     machine.skew = jump
     assert [machine.error_after(seconds) for seconds in (0, 29, 1, 1)] == [0, 0, jump, jump]
+
+
+def test_a_new_process_believes_a_jump_backwards_at_once_and_the_way_back_too():
+    machine = Machine()
+    for skew in -YEAR, 0:
+        machine.skew = skew
+        assert machine.error_after(3) == skew
 
 
 def test_brief_jumps_do_not_add_up():

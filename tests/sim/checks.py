@@ -150,7 +150,7 @@ def check_freshness(run):
     """Whatever the faults, a read at archive durability has every durable commit and removal from before it."""
     record, ledger = run.record, run.ledger
     durable = [put for put in record.puts if put.outcome == "acknowledged" and put.options["durability"] == "archive"]
-    for sight in [*(sight for sight in record.sights if sight.is_fresh), *record.exports]:
+    for sight in [sight for sight in record.sights + record.polls if sight.is_fresh]:
         tokens = sight.tokens or []
         for put in durable:
             if put.id == sight.id and put.ended < sight.began and not {*put.tokens} <= {*tokens}:

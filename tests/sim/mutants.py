@@ -1,183 +1,306 @@
-"""The store with one safeguard taken out, by rewriting one function. The simulator has to notice each."""
+"""The store with one safeguard taken out, by rewriting one function.
+
+Each names the promise that the safeguard keeps. It counts as noticed only if that promise is what fails.
+"""
 
 import inspect
 import textwrap
 from contextlib import contextmanager
 from types import CodeType
 
-from gridctx.tiers.loader import Loader
-from gridctx.tiers.shared import Tiers
-from gridctx.tiers.writer import Writer
-from gridctx.turns.terms import Terms
-from gridctx.turns.write import Write
-
-from gridctx.chain import block, rescue
+from gridctx.chain import block, rescue, row
 from gridctx.chain.head import Head
 from gridctx.chain.state import State
 from gridctx.flush.flush import Flush
 from gridctx.flush.flusher import Flusher
 from gridctx.flush.reconcile import Reconciler
+from gridctx.lifecycle import remover
 from gridctx.lifecycle.janitor import Janitor
-from gridctx.lifecycle.remover import Remover
+from gridctx.tiers.archive import ArchiveTier
 from gridctx.tiers.blocks import Blocks
+from gridctx.tiers.grid import GridTier
+from gridctx.tiers.heads import Heads
 from gridctx.tiers.reader import Reader
+from gridctx.tiers.trust import Trust
 from gridctx.turns import lock
+from gridctx.turns.branch import Branch
+from gridctx.turns.commit_loop import CommitLoop
 from gridctx.turns.lock import Lock
 from gridctx.turns.opening import Opening
 from gridctx.turns.replica import Replica
+from gridctx.turns.rules import CommitRules
 from gridctx.values import diff
+from tests.sim.promises import Promise
 
 MUTANTS = {
+    # Trusting the grid
+    "a head of an earlier epoch is checked against the archive": (
+        Promise.FRESH,
+        Heads.read,
+        "cached.epoch == epoch == trust.epoch",
+        "True",
+    ),
+    "so is one that is not confirmed": (Promise.FRESH, Heads.read, "and cached.is_confirmed", ""),
+    "so is any, once the lease has run out": (Promise.FRESH, Heads.read, "trust.is_fresh or", "True or"),
+    "a replica notices another incarnation of the grid": (
+        Promise.FRESH,
+        GridTier.incarnation.fget,
+        "and self.server.membership() == self._membership",
+        "",
+    ),
+    "a writer past the grid waits for the epoch to be retired": (
+        Promise.FRESH,
+        Trust.permits,
+        "return row_epoch ==",
+        "return True or row_epoch ==",
+    ),
+    "which takes a lease": (Promise.FRESH, Trust._adopt, "now + LEASE * _MARGIN", "now"),
+    "an append names the claim": (Promise.FRESH, row.ending_of, "head.epoch, head.claim, ", ""),
+    "a replica gives up a grid that fails": (
+        Promise.AVAILABLE,
+        GridTier._note_failure,
+        "self.give_up(str(error))",
+        "pass",
+    ),
     # Reading
     "a local copy is checked by tip, not by version": (
+        Promise.FRESH,
         Reader.state,
         "and await self.tip_at(start.version) == start.tip",
         "",
     ),
     "and so is one that catches up from the head alone": (
+        Promise.FRESH,
         State.caught_up,
         "head.tip_at(self.version) != self.tip",
         "self.version > head.version",
     ),
-    "each placeholder is a fresh one": (Loader.claim, "self._tiers.runtime.nonce()", 'b""'),
-    "the placeholder goes in before the archive is read": (
-        Loader._load,
-        "if standing is None:",
-        "if standing is None and [early := await tiers.read_rows.one(key)]:",
-        "row = await tiers.read_rows.one(key)",
-        "row = early if 'early' in locals() else await tiers.read_rows.one(key)",
-    ),
-    "only a first try skips the archive": (
-        Write._first_guess,
-        "if is_secret and is_secret():",
-        "if len(self._key) > 32:",
-        "claimed if is_secret() else None",
-        "claimed",
+    "a commit from the grid's cache is checked by its tip": (
+        Promise.FRESH,
+        Reader._fetch_shed,
+        " and next_tip(part.tip, body) == part.last_tip",
+        "",
     ),
     "a reader that misses a block flushes": (
+        Promise.OUTAGE,
         Replica._catch_up_with_blocks,
-        "flushed = await self.flusher.flush(key)",
-        "raise missed",
+        "if missed.piece in",
+        "if True or missed.piece in",
     ),
-    "a snapshot carries the keys": (State.to_snapshot, "self.keys", "{}"),
-    # Writing
+    "a snapshot carries the keys": (Promise.WHOLE, State.to_snapshot, "self.keys", "{}"),
+    # Committing
+    "a durable commit waits for the archive": (
+        Promise.DURABLE,
+        CommitLoop._acknowledge,
+        "elif landed.commit.flags & AWAITS_ARCHIVE or is_ambiguous:",
+        "elif is_ambiguous or not stored.head.is_confirmed:",
+    ),
+    "and checks that the archive took its chain": (
+        Promise.DURABLE,
+        Flusher.flush_written,
+        "if _shows(archived, head, version) or",
+        "if True or",
+    ),
+    "a commit that is found is acknowledged only from the archive": (
+        Promise.DURABLE,
+        CommitLoop._acknowledge,
+        "if not await replica.flusher.is_archived(",
+        "if False and not await replica.flusher.is_archived(",
+    ),
+    "so is a repeat": (
+        Promise.DURABLE,
+        Opening._open,
+        "if await replica.flusher.is_archived(",
+        "if True or await replica.flusher.is_archived(",
+    ),
+    "a turn that changes nothing waits for what it read": (
+        Promise.ACTED_ON,
+        Branch._is_all_archived,
+        "return has_committed or",
+        "return True or",
+    ),
+    "and runs again if that is lost": (
+        Promise.ACTED_ON,
+        Branch._wait_for_archive,
+        "if reruns or not await",
+        "if False and not await",
+    ),
     "a compare-and-set is against the bytes read": (
-        Writer._replace,
-        "old.data",
-        "await self._tiers.grid.get(key) or old.data",
+        Promise.ORDER,
+        Heads._replace_cached,
+        "data = encode_head(",
+        "old = old._replace(data=await server.get(key))\n    data = encode_head(",
     ),
-    "a retry looks for its commit": (Write._find, "if turn_key.given or not is_first:", "if turn_key.given:"),
-    "in all of a chain that it has not seen": (Write._find, "clear if head.tip_at(clear) == tip else 0", "clear"),
-    "a refused first try is looked for": (Write.try_alone, "self._tries.floor = terms", "_ = terms"),
-    "it looks in newer blocks too": (Reader.version_of, "or after >= self.head.sealed", "or True"),
-    "so does a flush": (Reader.ids, "if after < sealed:", "if False:"),
-    "a refusal that was not checked is in doubt": (Write.land, "if sending.is_unconfirmed:", "if False:"),
-    "a commit in doubt is never refused": (Write.land, "if self._tries.in_doubt and", "if False and"),
-    "another call's commit is acknowledged only from the archive": (
-        Write._land,
-        "if not await replica.is_archived(",
-        "if is_own and not await replica.is_archived(",
+    "a retry looks for its commit": (
+        Promise.WHOLE,
+        CommitLoop._find,
+        "if turn_key.given or not is_first:",
+        "if turn_key.given:",
     ),
-    "a repeat is reported only from the archive": (Opening._open, "if await replica.is_archived(", "if True or ("),
-    "archive durability checks that the flush took its commit": (
-        Replica.is_archived,
-        "return archived.generation ==",
-        "return True or archived.generation ==",
+    "in all of a chain that it has not seen": (
+        Promise.WHOLE,
+        CommitLoop._find,
+        "clear if head.tip_at(clear) == tip else 0",
+        "clear",
+    ),
+    "it looks in newer blocks too": (Promise.WHOLE, Reader.version_of, "or after >= self.head.sealed", "or True"),
+    "so does a flush": (Promise.WHOLE, Reader.ids, "if after < sealed:", "if False:"),
+    "a commit in doubt is never refused": (
+        Promise.WHOLE,
+        CommitLoop.run,
+        "if self._tries.in_doubt and",
+        "if False and",
     ),
     "a commit belongs to its generation": (
-        Write._edit,
-        "if head.generation > terms.generation:",
-        "terms.generation = max(terms.generation, head.generation)\n    if False:",
+        Promise.DELETED,
+        CommitLoop._edit,
+        "if head.generation > rules.generation:",
+        "rules.generation = max(rules.generation, head.generation)\n    if False:",
     ),
-    "a writer keeps its commits": (Flusher._flush_now, "[kept for _, kept in waiting]", "[]"),
     "a commit has only what changed": (
+        Promise.COST,
         diff._diff_lists,
         "ops.append(Op(APPEND, path, items))",
         "ops += [Op(APPEND, path, items), Op(SPLICE, path, old, 0, 0, len(old))][: 1 + (start > 0)]",
     ),
-    "a full head takes no commit": (Flusher.check_room, "if head.unsealed_bytes >=", "if False and 0 >="),
     "a strict turn is not merged": (
-        Terms.check,
+        Promise.ORDER,
+        CommitRules.check,
         "if self.exact_tip is not None",
         "if self.reruns and self.exact_tip is not None",
     ),
-    "expect is checked at the opening": (Opening.run, "if options.expect and", "if False and"),
-    "create=False needs a context": (Opening._admit, "if self._options.create is False and", "if False and"),
+    "expect is checked at the opening": (Promise.ORDER, Opening.run, "if options.expect and", "if False and"),
+    "create=False needs a context": (
+        Promise.ORDER,
+        Opening._admit,
+        "if self._options.create is False and",
+        "if False and",
+    ),
     # The lock
-    "a locked commit is refused under another's token": (
+    "a locked commit is refused after another's": (
+        Promise.DURABLE,
         Lock.is_kept,
         "return not is_taken",
         "return True or not is_taken",
     ),
-    "or after another token's commit": (lock.is_unbroken, "head.fence == fence", "True"),
+    "even if that has let go": (Promise.DURABLE, lock.is_unbroken, "head.fence == fence", "True"),
     # Flushing
-    "the archive's head is written on condition of its revision": (
-        Tiers.write_head,
-        "row = Row(",
-        "after = await self.read_rows.one(key)\n    row = Row(",
+    "an append names the tip": (Promise.DURABLE, row.ending_of, "head.tip_at(version)", "version"),
+    "a row is replaced on condition of its revision": (
+        Promise.DURABLE,
+        ArchiveTier.replace,
+        "revision = old.revision + 1",
+        "old = await self.read(key)\n    revision = old.revision + 1",
     ),
     "the grid's head stands only if the archive's is its prefix": (
+        Promise.DURABLE,
         Head.extends,
         "self.tip_at(other.version) == other.tip",
         "self.version >= other.version",
     ),
+    "a head stays unflushed until all its commits are in the archive": (
+        Promise.GRID_DURABILITY,
+        Flush._tell_grid,
+        "min(head.unflushed, head.version - row.version)",
+        "0",
+    ),
+    # Rescuing
+    "a writer keeps its commits": (
+        Promise.GRID_DURABILITY,
+        Flusher._synchronise,
+        "self._flush.synchronise(key, kept,",
+        "self._flush.synchronise(key, [],",
+    ),
     "the losing side's commits are rescued": (
+        Promise.GRID_DURABILITY,
         Reconciler.run,
-        "*await self._losing_side(key, grid, archived), ",
+        "*await self._strays(key, stored.cached, head), ",
         "",
     ),
-    "but not those that the archive has": (Reconciler.missing, "if one.id not in present:", "if True:"),
+    "but not those that the archive has": (Promise.WHOLE, Reconciler._missing, "if one.id not in present:", "if True:"),
     "nor those of archive durability": (
-        Reconciler._losing_side,
+        Promise.DURABLE,
+        Reconciler._strays,
         "if not entry.decode().flags & AWAITS_ARCHIVE:",
         "if True:",
     ),
-    "nor those from before a delete": (Reconciler.missing, "if one.generation >= head.generation", ""),
-    "a rescue sets aside what has changed since": (
-        rescue.rescue,
-        "op.guard == guard",
-        "op.kind < 2 or op.guard == guard",
+    "nor those from before a delete": (
+        Promise.DELETED,
+        Reconciler._missing,
+        "one.generation >= head.generation and ",
+        "",
     ),
-    "a flush puts its result in the grid": (
-        Flush._attempt,
-        "if not await tiers.grid.replace_if_same(key, data, seen.data):",
-        "if False:",
+    "a rescue sets aside what has changed since": (
+        Promise.GRID_DURABILITY,
+        rescue.rescue,
+        "if guards(document, commit.ops) !=",
+        "if any(op.kind > 1 and op.guard for op in commit.ops) and guards(document, commit.ops) !=",
+    ),
+    "and with it the rest of the commit": (
+        Promise.WHOLE,
+        rescue.rescue,
+        "applied = [op for op in commit.ops if _appends_messages(op)]",
+        "applied = [op for op, guard in zip(commit.ops, guards(document, commit.ops)) if op.guard == guard]",
+    ),
+    "the janitor flushes what dead writers left": (
+        Promise.GRID_DURABILITY,
+        Janitor._flush_stranded,
+        "if before and",
+        "if False and",
+    ),
+    "eviction removes only the head that it flushed": (
+        Promise.ORDER,
+        remover.evict,
+        "remove_cached(key, stored.data)",
+        'remove_cached(key, await replica.tiers.grid.server.get(key) or b"")',
     ),
     # Blocks
-    "a block goes only once the head has its revision": (block.is_abandoned, "int(parts[1]) <= revision", "True"),
-    "a large commit is spared until a head names it": (block.is_abandoned, "+ LARGE_COMMIT_GRACE <", "<="),
-    "a sweep spares later generations": (block.is_abandoned, "int(born_in) < generation", "True"),
-    # The janitor
-    "eviction removes only the head that it flushed": (
-        Remover.evict,
-        "remove_if_same(key, seen.data)",
-        'remove_if_same(key, await tiers.grid.get(key) or b"")',
+    "a block goes only once the head has its revision": (
+        Promise.OUTAGE,
+        block.is_abandoned,
+        "int(parts[1]) <= revision",
+        "True",
     ),
-    "the janitor flushes and evicts what dead writers left": (Janitor._scan, "if not self._is_on_duty():", "if True:"),
+    "a large commit is spared until a head names it": (
+        Promise.OUTAGE,
+        block.is_abandoned,
+        "+ LARGE_COMMIT_GRACE <",
+        "<=",
+    ),
+    "a sweep spares later generations": (Promise.OUTAGE, block.is_abandoned, "int(born_in) < generation", "True"),
     # Deleting
-    "a tombstone is written even if nothing was found": (
-        Remover.delete,
-        "elif not head.deleting:",
-        "elif not head.deleting or not head.version:",
+    "a delete brings its tombstone to the grid": (
+        Promise.DELETED,
+        remover.clear_up,
+        "(await replica.flusher.publish(key)).archived",
+        "await replica.tiers.archive.read(key)",
     ),
-    "a delete flushes its tombstone to the grid": (
-        Remover._clear_up,
-        "await self._flusher.flush(key)",
-        "type('Flushed', (), {'row': await self._tiers.read_rows.one(key)})",
+    "a delete empties the cache of blocks": (
+        Promise.DELETED,
+        Blocks.remove,
+        "await self._grid.remove_blocks(key, sorted({*names, *also_cached}))",
+        "pass",
     ),
-    "a flush waits out a placeholder": (
-        Flush._attempt,
-        "if data is not None and is_placeholder(data):",
-        "data = None if data and is_placeholder(data) else data\n    if False:",
+    "a delete removes the blocks": (
+        Promise.DELETED,
+        remover.clear_up,
+        "await replica.blocks.sweep(",
+        "lambda: (",
+        "cached=sweep",
+        "sweep",
     ),
-    "a delete empties the cache of blocks": (Blocks.remove, "await self._tiers.grid.remove_blocks(key, names)", "pass"),
-    "a delete removes the blocks": (Remover._clear_up, "await self._blocks.sweep(key, flushed.row)", "pass"),
+    "the janitor sweeps a second time": (
+        Promise.DELETED,
+        Janitor._attend,
+        "await clear_up(replica, key)\n        await archive.replace",
+        "await archive.replace",
+    ),
 }
 
 
 @contextmanager
 def without(safeguard):
-    function, *edits = MUTANTS[safeguard]
+    _, function, *edits = MUTANTS[safeguard]
     source = textwrap.dedent(inspect.getsource(function))
     for old, new in zip(edits[::2], edits[1::2], strict=True):
         assert source.count(old) == 1, f"{function.__qualname__} has changed; mend the mutant for {safeguard!r}"

@@ -95,7 +95,7 @@ class RewriteRun(Run):
         super().__init__(seed)
         self.kinds = ["append", *(kind for kind in self.weights if self.rng.random() < 0.7)]
         self.settings |= {
-            "keep_history": self.rng.choice([0, 1, Promise.WHOLE, "1s", "all"]),
+            "keep_history": self.rng.choice([0, 1, 3, "1s", "all"]),
             "encryption_keys": "none",
         }
         self.acknowledged, self.redacted = {}, set()

@@ -26,7 +26,7 @@ from tests.sim import checks
 from tests.sim.ledger import Ledger
 from tests.sim.network import REQUEST_FAULTS, ArchiveLink, GridLink
 from tests.sim.promises import Promise, Violation
-from tests.sim.work import EXPECTED, WEIGHTS, Call, Record
+from tests.sim.work import EXPECTED, WEIGHTS, Call, Record, sight_of
 from tests.world import EPOCH, VirtualLoop, crash, keys_in
 
 SETTINGS = {
@@ -53,14 +53,17 @@ LONGEST_SKEW = 1.0
 FOCUSES = {
     "loads": (["append", "get", "get", "evict"], ["key lost"], ["delayed"], ["stall"]),
     "failing grids": (["append", "get", "count", "delete"], GRID_FAULTS + GRID_OUTAGES, [], []),
-    "cut off": (["append", "get", "get"], ["split brain", "grid outage", "archive outage", "record outage"], [], []),
+    "cut off": (["append", "get"], ["split brain", "archive outage", "record outage"], [], []),
     "deletes": (["append", "evict", "evict", "delete", "delete"], [], ["stall"], ["stall"]),
     "minted ids": (["minted_turn"], [], ["delayed", "lost reply", "stall"], []),
     "locks": (["locked_turn"], ["holder stalls"], [], []),
     "keys": (["twins", "get"], ["crash", "key lost", "rollback"], [], []),
     "rescues": (["append", "count", "turn", "flush"], ["crash", "split brain", "rollback", "key lost"], [], []),
+    "dead writers": (["append", "turn", "delete"], ["crash", "replica without grid", "grid outage"], [], []),
+    "reads that act": (["append", "decide", "twins"], ["key lost", "crash"], [], ["stall", "lost request"]),
     "retries": (["append"], ["grid outage"], ["run twice"], []),
 }
+ARCHIVE_SHARES = {"rescues": [0, 0.3], "dead writers": [0, 0.3], "loads": [1], "failing grids": [1], "cut off": [1]}
 FOCUS_CYCLE = 30  # of this many seeds in a row, the first have a focus each
 REGISTRY = CollectorRegistry()
 
@@ -155,9 +158,8 @@ class Run:
         self.fault_rate = rng.choice([0.02, 0.08, 0.2])
         self.cancel_rate = rng.choice([0, 0, 0.2])
         self.kinds = some(WEIGHTS, 0.6) or ["append"]
-        if seed % FOCUS_CYCLE < len(FOCUSES):
-            focus = list(FOCUSES.values())[seed % FOCUS_CYCLE]
-            self.kinds, self.faults, self.request_faults["grid"], self.request_faults["archive"] = focus
+        if focus := dict(enumerate(FOCUSES)).get(seed % FOCUS_CYCLE):
+            self.kinds, self.faults, self.request_faults["grid"], self.request_faults["archive"] = FOCUSES[focus]
             self.fault_rate = 0.2
         self.is_faultless = not (self.faults or any(self.request_faults.values()))
         # Until a replica works without the grid, or in a second epoch.
@@ -167,9 +169,7 @@ class Run:
         ]
         self.ids = ["a", "b"][: rng.choice([1, 1, 2])]
         self.pads = rng.choice([[0, 20], [0, 20, 200], [20, 200, 800]])
-        self.archive_share = rng.choice([0, 0.3, 0.7, 1, 1])
-        if self.kinds is FOCUSES["rescues"][0]:
-            self.archive_share = rng.choice([0, 0.3])
+        self.archive_share = rng.choice(ARCHIVE_SHARES.get(focus, [0, 0.3, 0.7, 1, 1]))
         self.pause = rng.choice([0.01, 0.1, 0.4])
         self.is_owned, self.has_expiry = rng.random() < 0.3, rng.random() < 0.15
         seal_bytes = rng.choice([100, 400, 2000])
@@ -181,9 +181,12 @@ class Run:
             "local_entries": rng.choice([0, 1, 9, 9]),
         }
 
+        self.is_polled = self.work is Call and self.settings["durability"] == "archive" and rng.random() < 0.6
+        self.fault_pause = rng.choice([0.1 + 4 * self.pause] * 3 + [6])
+
         self.record, self.ledger = Record(), Ledger(self)
         self.archive = MemoryArchive()
-        self.first_epoch = None
+        self.first_epoch = self.next_write = None
         self.snapshots = []
         self.outages = {}
         self.past_values = defaultdict(list)
@@ -221,7 +224,7 @@ class Run:
             "unknown outcomes": sum(put.outcome == "unknown" for put in self.record.puts),
             "tombstones": sum(map(len, self.ledger.tombstones.values())),
             "snapshots": len(self.ledger.snapshots),
-            "reads checked for freshness": sum(sight.is_fresh for sight in self.record.sights),
+            "reads checked for freshness": sum(sight.is_fresh for sight in self.record.sights + self.record.polls),
             "runs that left the grid": int(self.has_left_grid),
             "runs checked for linearizability": int(self.is_healthy),
         }
@@ -272,6 +275,8 @@ class Run:
             self.ledger.observe(filter(is_context_key, keys_in(arguments[0])))
         elif method.startswith("replace") and result and is_context_key(arguments[0]):
             self.past_values[arguments[0]].append(arguments[1])
+            if self.next_write and not self.next_write.done():
+                self.next_write.set_result(arguments[0])
             written = decode_head(arguments[2])
             before = written._replace(commits=written.commits[:-1]).unsealed_bytes
             is_longer = written.version > decode_head(arguments[1]).version and written.is_confirmed
@@ -305,9 +310,11 @@ class Run:
             self.request_faults = faults
         self.note(f"faults: {self.faults}, on requests: {self.request_faults}")
         faults = asyncio.create_task(self._inject())
+        pollers = [asyncio.create_task(self._poll(index)) for index in range(len(self.nodes)) if self.is_polled]
         await asyncio.gather(*(self._user() for _ in range(self.rng.randint(2, 4))))
-        faults.cancel()
-        await asyncio.wait([faults, *self.closing])
+        for task in faults, *pollers:
+            task.cancel()
+        await asyncio.wait([faults, *pollers, *self.closing])
         if self.failure is None:
             await self._settle()
             await self._audit()
@@ -322,6 +329,19 @@ class Run:
             self.calls += 1
             node.calls.append(task := asyncio.create_task(self._call(node, id, kind)))
             await asyncio.wait([task])
+
+    async def _poll(self, index):
+        """Read all the time, since a stale head may be there for a moment only."""
+        while True:
+            await asyncio.sleep(self.rng.random() * max(self.pause / 2, 0.04))
+            id, began = self.rng.choice(self.ids), self.tick()
+            try:
+                ctx = await self.nodes[index].store.get(id)
+            except UnavailableError:
+                continue
+            except CorruptError as error:
+                return self.fail(Violation(Promise.OUTAGE, f"a read raised {error!r}"))
+            self.record.polls.append(sight_of(id, began, self.tick(), ctx, is_fresh=True))
 
     async def _call(self, node, id, kind):
         started, was_connected = self.loop.time(), bool(node.store._connection._running)
@@ -351,10 +371,17 @@ class Run:
     async def _inject(self):
         rng = self.rng
         faults = [fault for fault in self.faults if fault != "holder stalls"]  # that one, the work injects
+        pause = 0.1 + 4 * self.pause
         while faults:
-            await asyncio.sleep(rng.random() * (0.1 + 4 * self.pause))
-            fault, node = rng.choice(faults), rng.choice(self.nodes)
-            grid, key = self.grids[node.side], "\x1f" + rng.choice(self.ids)
+            await asyncio.sleep(rng.random() * pause)
+            pause = self.fault_pause
+            fault, node, key = rng.choice(faults), rng.choice(self.nodes), "\x1f" + rng.choice(self.ids)
+            if rng.random() < 0.5:  # between a compare-and-set and its flush, which chance would seldom hit
+                self.next_write = self.loop.create_future()
+                await asyncio.wait([self.next_write], timeout=0.3)
+                key = self.next_write.result() if self.next_write.done() else key
+                node = rng.choice(self.nodes)
+            grid = self.grids[node.side]
             self.note(f"FAULT {fault} ({node.name}, {key[1:]})")
             if fault == "crash":
                 await asyncio.shield(self._crash(node))

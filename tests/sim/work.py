@@ -64,7 +64,7 @@ class Removal:
 class Record:
     puts: list = field(default_factory=list)
     sights: list = field(default_factory=list)
-    exports: list = field(default_factory=list)
+    polls: list = field(default_factory=list)  # sights that are checked only for being fresh
     removals: list = field(default_factory=list)
     forks: dict = field(default_factory=dict)  # by id: its Put, and the tokens that it should have
     watched: list = field(default_factory=list)  # id, versions and tokens in the order of delivery
@@ -82,6 +82,11 @@ def tokens_of(messages):
 def place_of(tip):
     generation, version, digest = tip.split("-")
     return int(generation), int(version), bytes.fromhex(digest)
+
+
+def sight_of(id, began, ended, ctx, is_fresh):
+    place, tokens = (place_of(ctx.tip), tokens_of(ctx.messages)) if ctx else (None, None)
+    return Sight(id, began, ended, place, tokens, is_fresh)
 
 
 class HandlerError(Exception):
@@ -209,7 +214,7 @@ class Call:
         began = self.run.tick()
         async for record in self.store.export([self.id]):
             tokens = tokens_of(record["messages"])
-            self.record.exports.append(Sight(self.id, began, self.run.tick(), None, tokens))
+            self.record.polls.append(Sight(self.id, began, self.run.tick(), None, tokens, is_fresh=True))
 
     async def get(self):
         began = self.run.tick()
@@ -461,8 +466,7 @@ class Call:
         require(not left, Promise.DELETED, f"blocks are in the archive after a delete: {left}")
 
     def _saw(self, began, ctx, is_fresh=False):
-        place, tokens = (place_of(ctx.tip), tokens_of(ctx.messages)) if ctx else (None, None)
-        self.record.sights.append(Sight(self.id, began, self.run.tick(), place, tokens, is_fresh))
+        self.record.sights.append(sight_of(self.id, began, self.run.tick(), ctx, is_fresh))
 
     def _earlier_sight(self):
         sights = [s for s in self.record.sights if s.id == self.id and s.tokens]
