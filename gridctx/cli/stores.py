@@ -59,11 +59,10 @@ def survey_of(address: str) -> ModuleType:
 
 
 def missing_file() -> Path | None:
-    """The SQLite file that connecting would create."""
-    for address in reversed(addresses()):
-        scheme, _, name = address.partition(":///")
-        if scheme.lower() == "sqlite" and not (path := Path(os.path.expanduser(name)).absolute()).exists():
-            return path
+    """The SQLite archive that connecting would create. A grid that is missing is only empty."""
+    scheme, _, name = addresses()[1].partition(":///")
+    if scheme.lower() == "sqlite" and not (path := Path(os.path.expanduser(name)).absolute()).exists():
+        return path
     return None
 
 
