@@ -20,8 +20,8 @@ async def test_inspect_follows_a_context_through_its_life_and_loads_nothing(worl
         return found.status, *found.versions.values(), found.ended
 
     assert await state() == ("unknown", None, None, None, None)
-    await a.append("chat", "x" * 1000, durability="archive")
-    async with a.open("chat", lock=True, ttl=100) as ctx:
+    await a.append("chat", "x" * 1000)
+    async with a.open("chat", lock=True, ttl=100, durability="grid") as ctx:
         ctx.slots["n"] = 1
         found = await a.inspect("chat")
     assert found.lock_holder.startswith("gateway ")
@@ -34,10 +34,11 @@ async def test_inspect_follows_a_context_through_its_life_and_loads_nothing(worl
     expiry = (await a.inspect("chat")).summary.expires_at
     await asyncio.sleep(101)
     assert (await state())[0] == "expired"
-    await world.node(grid=world.new_grid())  # whose janitor removes it
+    await a.close()
+    a = await world.node()  # whose janitor removes it
     assert (await state(), (await a.inspect("chat")).ended_at) == (("expired", None, None, None, "expired"), expiry)
     await a.append("chat", "the bot has forgotten")
-    assert await state() == ("active", None, 1, None, "expired")
+    assert await state() == ("active", None, 1, 1, "expired")
     await a.delete("chat")
     assert await state() == ("deleted", None, None, None, "deleted")
 
@@ -45,14 +46,16 @@ async def test_inspect_follows_a_context_through_its_life_and_loads_nothing(worl
 @in_world
 async def test_inspect_shows_rescues_and_damage(world):
     a, b = await world.quiet_node(service="slow"), await world.quiet_node()
-    await a.update("chat", lambda ctx: ctx.slots.update(n=1))
+    await a.append("chat", "hi")
+    await a.update("chat", lambda ctx: ctx.slots.update(n=1), durability="grid")
     world.set_grid("chat", None)
-    await b.update("chat", lambda ctx: ctx.slots.update(n=2), durability="archive")
+    await b.update("chat", lambda ctx: ctx.slots.update(n=2))
     await a.seal_and_evict("chat")
     [rescue] = (await b.inspect("chat")).rescues
-    assert (rescue.version, rescue.service, rescue.set_aside) == (2, "slow", 1)
+    assert (rescue.version, rescue.service, rescue.set_aside) == (3, "slow", 1)
     world.archive.blocks.clear()
     assert "is missing from the archive" in (await b.inspect("chat")).damage
+    await asyncio.sleep(1)  # until `b` knows that the grid can hold the only copy of a commit
     world.set_grid("chat", b"junk")
     found = await b.inspect("chat")
     assert (found.status, found.damage) == ("active", "a stored head is not a gridctx record")
@@ -82,22 +85,26 @@ async def test_every_call_on_someone_elses_context_is_counted_once_and_shows_not
 
 @in_world
 async def test_health_tells_which_tier_is_failing_within_two_seconds(world):
-    a, _ = await world.node(), await world.node()
+    _, a = await world.node(), await world.node()
     health = await a.health()
     assert (health.status, health.ready, health.replicas, health.grid.error) == ("ok", True, 2, None)
-    await a.get("chat")
+    await a.append("chat", 0)
     a.archive.state = "silent"
-    await a.append("chat", 1)
+    await a.append("chat", 1, durability="grid")
     started, health = world.loop.time(), await a.health()
     assert (health.status, health.ready, health.archive.error) == ("degraded", True, "no answer in 2 s")
     assert (health.unflushed_commits, health.oldest_unflushed_seconds, world.loop.time() - started) == pytest.approx(
         (1, 2, 2)
     )
-    a.archive.state, a.grid.state = "up", "down"
-    health = await a.health()
-    assert (health.ready, health.archive.error, "is down" in health.grid.error) == (False, None, True)
-    a.grid.state = "up"
+    a.archive.state = "up"
     await a.flush()
+    a.grid.state = "down"
+    health = await a.health()
+    assert (health.status, health.archive.error, "is down" in health.grid.error) == ("degraded", None, True)
+    a.archive.state = "down"
+    assert not (await a.health()).ready
+    a.archive.state = a.grid.state = "up"
+    await asyncio.sleep(5)
     assert (await a.health()).status == "ok"
     await a.close()
     assert (await a.health()).grid.error == "the store is closed"

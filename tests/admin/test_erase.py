@@ -25,13 +25,14 @@ def view(store, path):
     ],
 )
 @in_world
-async def test_it_covers_the_namespaces_asked_for_with_forks_and_unflushed_contexts(world, within, namespaces, erased):
+async def test_it_covers_the_namespaces_asked_for_with_forks_and_unflushed_commits(world, within, namespaces, erased):
     a, b = await world.quiet_node(), await world.quiet_node()
     for path in PATHS:
         ada = view(b, path).as_owner("ada")
         await ada.append("archived", f"<ada {path}>")
         await ada.evict("archived")
-        await ada.append("unflushed", f"<ada {path}>")
+        await ada.append("unflushed", "hi")
+        await ada.append("unflushed", f"<ada {path}>", durability="grid")
         await view(b, path).fork("archived", "fork")
         await view(b, path).as_owner("bob").append("bob's", "<bob>")
     assert await view(a, within).erase(owner="ada", namespaces=namespaces) == 3 * len(erased)
@@ -69,13 +70,14 @@ async def test_before_takes_what_has_been_idle_since_then(world):
     a = await world.quiet_node()
     for id, owner in (("old", "ada"), ("bob's", "bob"), ("revived", "ada")):
         await a.as_owner(owner).append(id, f"<{id}>")
-    await a.flush()
-    await a.namespace("gridctx.access").append("token", 1, durability="archive")
-    b = await world.quiet_node()
-    await b.append("old and unflushed", 1)
+    await a.namespace("gridctx.access").append("token", 1)
+    b = await world.quiet_node(durability="grid")
+    for n in range(2):
+        await b.append("old and unflushed", n)
     await asyncio.sleep(100)
     await b.append("revived", "the archive does not know yet")
     await a.append("new", 1)
+    assert world.head("revived").version == world.head("old and unflushed").version == 1
     time = datetime.fromtimestamp(EPOCH + 50, UTC)
     assert await a.as_owner("bob").erase(before=time) == 1
     assert await a.erase(before=time, namespaces="all") == 2

@@ -110,9 +110,8 @@ async def test_a_delete_during_the_fetch_wins(world, old):
     a, b = await world.node(on_miss=old.load), await world.node()
     reading = asyncio.create_task(a.get("chat"))
     await asyncio.sleep(0.1)
-    assert await b.delete("chat") is True
-    await reading
-    assert await a.get("chat") is None
+    await b.delete("chat")
+    assert (await reading, await a.get("chat"), old.calls) == (None, None, {"chat": 1})
     assert b"old" not in world.everything_stored()
 
 

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from gridctx import InvalidError
+from gridctx.backends.interfaces import BLOCK_TTL
 from tests.world import in_world
 
 DAY = 86400
@@ -46,7 +47,7 @@ async def test_it_keeps_to_its_rate(world):
 
 
 @in_world
-async def test_what_is_held_needs_no_archive_until_its_time_is_up(world):
+async def test_what_is_held_is_read_from_the_grid_until_its_time_is_up(world):
     job, app = await world.node(), await world.node()
     await job.append("chat", os.urandom(20_000))
     await job.evict("chat")
@@ -55,10 +56,9 @@ async def test_what_is_held_needs_no_archive_until_its_time_is_up(world):
     async with app.open("chat", lock=True):  # a use does not shorten it
         pass
     await asyncio.sleep(3500)
-    app.archive.state = "down"
-    assert len((await app.get("chat")).messages[0]) == 20_000
-    app.archive.state = "up"
-    await asyncio.sleep(600)
+    newcomer = await world.node()
+    assert (len((await newcomer.get("chat")).messages[0]), newcomer.archive.calls) == (20_000, [])
+    await asyncio.sleep(100 + BLOCK_TTL + 1)
     assert (world.in_grid("chat"), len(world.grid.blocks)) == (None, 0)
 
 

@@ -189,7 +189,7 @@ async def test_a_turn_that_answers_the_redacted_message_gets_its_reply_back(worl
 async def test_a_commit_whose_reply_was_lost_is_found_after_it(world):
     a, b = await world.node(), await world.node()
     await a.append("chat", "first")
-    gate = b.grid.hold_reply("replace_if_same", lose=True)
+    gate = b.grid.hold_reply("replace_expiring", lose=True)
     writing = asyncio.create_task(b.append("chat", SECRET))
     await gate.reached.wait()
     assert await a.redact("chat", SECRET) == 1
@@ -202,11 +202,16 @@ async def test_a_commit_whose_reply_was_lost_is_found_after_it(world):
 @in_world
 async def test_neither_a_grid_that_rolls_back_nor_a_writer_that_kept_it_brings_it_back(world):
     a, b = await world.node(), await world.quiet_node()
-    await b.append("chat", SECRET)
+    await b.append("chat", "first")
+    await b.append("chat", SECRET, durability="grid")
     old = world.in_grid("chat")
     await a.redact("chat", SECRET)
     world.set_grid("chat", old)
+    world.grid.membership = lambda: "restarted"
+    assert (await a.get("chat")).messages == ["first", MASK]
+    await asyncio.sleep(5)
     await b.flush()
+    assert (await b.get("chat")).messages == ["first", MASK]
     assert SECRET.encode() not in world.everything_stored()
 
 
@@ -218,7 +223,7 @@ async def test_one_that_breaks_off_holds_writers_for_one_timeout_and_can_be_repe
     gate = a.archive.hold_reply("write_heads")
     redacting = asyncio.create_task(a.redact("chat", SECRET))
     await gate.reached.wait()
-    a.grid.state = "down"
+    a.archive.state = "down"
     with pytest.raises(OutcomeUnknownError, match="repeat it"):
         await redacting
     await b.append("chat", "after")

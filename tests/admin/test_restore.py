@@ -38,7 +38,7 @@ async def test_times_and_the_end_of_life_are_kept(world):
 async def test_a_repeat_adds_nothing_and_other_content_is_refused(world):
     a = await world.node()
     assert await a.restore(RECORD, dry_run=True) == "created"
-    assert not world.archive.heads
+    assert world.row("chat") is None
     assert sorted(await asyncio.gather(*(a.restore(RECORD) for _ in range(3)))) == ["created", "present", "present"]
     await a.append("chat", "new")
     assert await a.restore(RECORD) == await a.restore((await exported(a))[0]) == "present"
@@ -98,25 +98,19 @@ async def test_turns_become_commits_with_blocks_and_a_snapshot(world):
 
 
 @in_world
-async def test_a_turn_that_begins_or_ends_during_a_restore_waits_for_it(world):
+async def test_a_turn_that_began_before_a_restore_is_added_to_it(world):
     a, b = await world.node(), await world.node()
     async with b.open("chat") as early:
         early.messages.append("early")
-        gate = a.archive.hold_request("write_heads")
-        restoring = asyncio.create_task(a.restore(RECORD))
-        await gate.reached.wait()
-        late = asyncio.create_task(b.get("chat"))
-        world.loop.call_later(1, gate.open)
-    assert (await restoring, (await late).slots) == ("created", {"n": 1})
-    await b.flush()
+        assert await a.restore(RECORD) == "created"
+        assert (await b.get("chat")).slots == {"n": 1}
     assert (await world.cold("chat")).messages == ["old", "early"]
-    assert b.metric("missing_commits_total", outcome="rescued") == 0
 
 
 @in_world
 async def test_a_turn_that_creates_it_first_wins_and_no_block_is_left(world):
     a, b = await world.node(), await world.quiet_node()
-    gate = a.grid.hold_request("put_if_absent")
+    gate = a.archive.hold_request("write_heads")
     restoring = asyncio.create_task(a.restore(LARGE))
     await gate.reached.wait()
     await b.append("chat", "new")
@@ -132,21 +126,22 @@ async def test_a_turn_that_creates_it_first_wins_and_no_block_is_left(world):
 
 
 @in_world
-async def test_a_write_that_outlasts_its_reservation_loses_no_turn(world):
-    a, b = await world.node(), await world.quiet_node()
+async def test_a_write_that_arrives_late_loses_no_turn(world):
+    a, b = await world.node(), await world.node()
     requests = []
 
     async def delay(send):
         requests.append(send)
-        await asyncio.Event().wait()
+        a.archive.state = "down"
+        raise OutcomeUnknownError("no reply")
 
     a.archive.intercept("write_heads", delay)
     with pytest.raises(OutcomeUnknownError):
         await a.restore(RECORD)
+    a.archive.state = "up"
     await b.append("chat", "new")
-    await requests[0]()
-    await b.flush()
-    assert (await world.cold("chat")).messages == ["old", "new"]
+    assert await requests[0]() == [False]
+    assert (await world.cold("chat")).messages == ["new"]
 
 
 @in_world
@@ -169,7 +164,6 @@ async def test_a_lost_reply_is_still_a_creation(world):
         (lambda record: record["commits"][1].update(time="2020-01-01T00:00"), r"commits\[1\] is not"),
         (lambda record: record["commits"][1]["changes"][0].update(path=["other"]), r"commits\[1\] is not"),
         (lambda record: record.update(slots={"!set": []}), "slots must be a dict"),
-        (lambda record: record.update(updated_at="2999-01-01T00:00:00Z"), "in the future"),
         (lambda record: record.update(id=None), "no id"),
     ],
 )
@@ -184,6 +178,17 @@ async def test_a_bad_record_is_refused_whole(world, damage, cause):
         await a.namespace("new").restore(record)
     assert "secret" not in str(raised.value)
     assert await exported(a.namespace("new")) == []
+
+
+@in_world
+async def test_a_time_in_the_future_is_refused_unless_a_wrong_clock_put_it_in_an_export(world):
+    a, future = await world.node(), {"updated_at": "2999-01-01T00:00:00Z"}
+    with pytest.raises(InvalidError, match="in the future"):
+        await a.restore(RECORD | future)
+    await a.append("chat", "hi")
+    [record] = await exported(a)
+    assert await a.namespace("new").restore(record | future) == "created"
+    assert (await a.namespace("new").get("chat")).updated_at < NOW + timedelta(seconds=1)
 
 
 @in_world

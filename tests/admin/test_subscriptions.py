@@ -67,10 +67,10 @@ async def test_whoever_finishes_a_dead_replicas_delete_or_an_expiry_gives_notice
     await delivered(subscriber := other.subscribe("copy"))
     await dying.append("deleted", "text")
     await other.append("expired", "text", ttl=30)
-    remover = (await dying._connection.replica()).remover
-    remover.announce = lambda key: asyncio.Future()
-    with pytest.raises(TimeoutError):
-        await asyncio.wait_for(dying.delete("deleted"), 1)
+    gate = dying.archive.hold_reply("append_to_heads")  # of the mark
+    deleting = asyncio.create_task(dying.delete("deleted"))
+    await gate.reached.wait()
+    deleting.cancel()
     await dying.crash()
     with pytest.raises(NotFoundError):
         await other.tail("deleted", 1)
@@ -84,6 +84,8 @@ async def test_a_subscriber_that_was_silent_for_too_long_is_told_of_the_gap_unti
     await delivered(subscriber := node.subscribe("copy"))
     await node.append("chat", "text")
     node.skew += notices.LEASE + 1
+    await node.get("chat")
+    await asyncio.sleep(31)  # until the jump of its clock is believed
     await node.delete("chat")
 
     async def fail(removals):

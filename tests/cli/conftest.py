@@ -12,6 +12,12 @@ def cli(tmp_path, monkeypatch, capfd, caplog):
 
 
 @pytest.fixture
+def with_grid(cli, monkeypatch):
+    """Another file is the store's grid."""
+    monkeypatch.setenv("GRIDCTX_GRID", "sqlite:///grid.db")
+
+
+@pytest.fixture
 def no_index(monkeypatch):
     for name in "INDEX", "EMBEDDER", "RERANKER":
         monkeypatch.delenv(f"GRIDCTX_{name}", raising=False)

@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 
 import gridctx
-from gridctx.chain.head import Head
-from tests.cli.operating import KEY, OTHER_KEY, objects, sql
+from tests.cli.operating import KEY, OTHER_KEY, heads_in_grid, objects
 
 SECRET = "sk-live-8f3kQz91"
 
@@ -41,10 +40,6 @@ def keyboard(monkeypatch):
         yield typing
 
 
-def in_grid():
-    return {key[1:]: Head.decode(data) for key, data in sql("SELECT key, value FROM gridctx_grid") if key[0] == "\x1f"}
-
-
 def test_revert_is_a_new_commit_under_the_commands_name(cli):
     assert "as version 4" in cli("revert", "chat-42", "--to", "1").out
     assert objects(cli("revert", "chat-42", "--to", "1", "--json"))[0]["changed"] is False
@@ -53,14 +48,19 @@ def test_revert_is_a_new_commit_under_the_commands_name(cli):
         assert (store.get("chat-42").messages, store.history("chat-42")[-1].service) == (["one"], "gridctx-cli")
 
 
-def test_evict_and_prewarm_move_contexts_between_the_tiers(cli):
+def test_on_one_database_prewarm_says_that_it_is_of_no_use(cli):
+    assert "has no grid" in cli("prewarm", "old").err
+
+
+def test_evict_and_prewarm_move_contexts_between_the_tiers(cli, with_grid):
+    assert (cli("prewarm").status, len(heads_in_grid())) == (0, 3)
     with gridctx.connect_sync() as store, store.open("other", lock=True):
         result = cli("evict", "chat-42", "other", "typo", "--json")
     assert (result.status, [each["outcome"] for each in objects(result)]) == (1, ["evicted", "in use", "not found"])
-    assert (cli("evict", "other", "old").status, in_grid()) == (0, {})
+    assert (cli("evict", "other", "old").status, heads_in_grid()) == (0, {})
     out = cli("prewarm", "--owner", "ada", "--limit", "5", "--rate", "100", "--hold", "12h").out
-    assert (out, list(in_grid())) == ("1 context prewarmed, held for 12h", ["chat-42"])
-    assert in_grid()["chat-42"].used_at / 1e6 > time.time() + 11 * 3600
+    assert (out, list(heads_in_grid())) == ("1 context prewarmed, held for 12h", ["chat-42"])
+    assert heads_in_grid()["chat-42"].used_at / 1e6 > time.time() + 11 * 3600
     assert cli("prewarm", "old", "typo", "--json")[1:] == ('{"prewarmed":1}', "1 of the ids not found\n")
     for bad in ("--hold", "8d"), ("--rate", "0"), ("old", "--owner", "ada"):
         assert cli("prewarm", *bad).status == 1

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from datetime import date, datetime
 from decimal import Decimal
@@ -73,6 +74,15 @@ def test_nothing_to_export_is_no_success(cli, monkeypatch):
     cli.load(lines(chat("a")))
     status, _, err = cli("export", "--namespace", "mistyped")
     assert (status, "there are no contexts" in err) == (1, True)
+
+
+def test_it_works_on_a_full_disk(cli):
+    cli.load(lines(chat("a"), chat("b")))
+    limited = "import resource, sys; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)); from gridctx.cli import main; "
+    command = [sys.executable, "-c", f"{limited}sys.exit(main())", "export", "--history"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "2 exported\n")
+    assert result.stdout.strip() == cli("export", "--history").out
 
 
 def test_a_closed_pipe_ends_it_quietly(cli):

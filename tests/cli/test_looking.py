@@ -9,7 +9,9 @@ from decimal import Decimal
 import pytest
 
 import gridctx
-from tests.cli.operating import KEY, objects, sql, tables
+from gridctx.backends.interfaces import STORE_KEY
+from gridctx.cli.local import free_port
+from tests.cli.operating import KEY, grid_sql, objects, sql, tables
 from tests.cli.test_export import start
 
 HOSTILE = "\x1b]0;owned\x07\x9b2J\r\u202egnp.exe\u2066\udcff"
@@ -117,12 +119,59 @@ def test_stored_text_cannot_drive_the_terminal(cli):
             assert ("\\u202e" in out, (out + err).replace("\n", "").isprintable()) == (True, True), command
 
 
-def test_looking_changes_nothing_in_either_tier(cli, chat):
+def test_looking_changes_nothing_in_either_tier(cli, with_grid, chat):
+    with gridctx.connect_sync() as store:
+        store.append("active", "hi")
     before = tables()
-    for command in [*LOOKS, ("doctor",)]:
+    for command in [*LOOKS, ("doctor",), ("export",)]:
         assert cli(*command).status == 0
     assert (cli("show", "typo").status, cli("inspect", "typo").status) == (1, 0)
     assert tables() == before
+
+
+def test_a_missing_block_does_not_make_a_look_write(cli, with_grid):
+    with gridctx.connect_sync() as store:
+        store.append("chat", os.urandom(100_000))
+    sql("DELETE FROM gridctx_blocks")
+    before = tables()
+    for command in ("show", "chat"), ("export",):
+        status, _, err = cli(*command)
+        assert (status, "is missing" in err) == (1, True)
+    assert tables() == before
+
+
+def test_looking_and_exporting_go_on_while_the_grid_is_down(cli, with_grid, chat, monkeypatch):
+    monkeypatch.setenv("GRIDCTX_GRID", f"redis://:hunter2@127.0.0.1:{free_port()}")
+    for command in [*LOOKS, ("export",)]:
+        status, out, err = cli(*command)
+        assert (status, bool(out), "Reading the archive alone" in err) == (0, True, True), command
+        assert ("hunter2" in err, "grid durability" in err) == (False, False)
+    assert "the grid could not be asked" in cli("inspect", "chat").out
+
+
+def test_a_look_without_the_grid_says_if_commits_may_be_missing(cli, with_grid, monkeypatch):
+    with gridctx.connect_sync(durability="grid") as store:
+        store.append("chat", "hi")
+    assert cli("ls").err == ""
+    for grid in "", f"redis://127.0.0.1:{free_port()}":
+        monkeypatch.setenv("GRIDCTX_GRID", grid)
+        assert "commits of grid durability are missing" in cli("ls").err
+
+
+def test_inspect_says_which_tier_is_behind(cli, with_grid):
+    with gridctx.connect_sync(flush_interval=3600) as store:
+        store.append("chat", 1)
+        [first] = grid_sql("SELECT value, key FROM gridctx_grid WHERE key LIKE '%chat'")
+        store.append("chat", 2, durability="grid")
+        assert "The archive lacks 1 commit so far" in cli("inspect", "chat").out
+    grid_sql("UPDATE gridctx_grid SET value = ? WHERE key = ?", *first)
+    assert "a copy of version 1, which is out of date" in cli("inspect", "chat").out
+    assert "2 messages" in cli("show", "chat").out
+
+
+def test_on_one_database_inspect_speaks_of_no_grid_to_be_in(cli, chat):
+    out = cli("inspect", "chat").out
+    assert ("this store has no grid" in out, "the grid" in out) == (True, False)
 
 
 @pytest.mark.parametrize("command", [*LOOKS, ("watch", "a"), ("rm", "a"), ("erase", "--owner", "a"), ("prewarm",)])
@@ -135,19 +184,18 @@ def test_a_missing_store_is_not_created(cli, command):
     assert sql("SELECT name FROM sqlite_master") == [("another_program",)]
 
 
-def test_without_the_key_it_is_refused_even_where_the_grid_has_no_roster(cli, monkeypatch):
+def test_without_the_key_it_is_refused_even_where_the_store_has_no_record(cli, monkeypatch):
     with gridctx.connect_sync(encryption_keys=KEY) as store:
         store.append("chat", "secret")
     for _ in range(2):
         for command in ("show", "chat"), ("evict", "chat"), ("export",):
             assert "this store is encrypted with the key" in cli(*command).err
-        sql("DELETE FROM gridctx_grid")
+        sql("DELETE FROM gridctx_heads WHERE key = ?", STORE_KEY)
     monkeypatch.setenv("GRIDCTX_ENCRYPTION_KEYS", KEY)
-    _, out, err = cli("show", "chat")
-    assert ("secret" in out, "No replica has used the grid" in err) == (True, True)
+    assert "secret" in cli("show", "chat").out
 
 
-def test_inspect_says_what_became_of_each_id(cli, chat):
+def test_inspect_says_what_became_of_each_id(cli, with_grid, chat):
     with gridctx.connect_sync(janitor=False) as store:
         for id in "expired", "again":
             store.append(id, "hi", ttl=1e-6)
@@ -191,7 +239,7 @@ def test_top_ranks_by_size_and_by_the_growth_of_recent_commits(cli):
         store.restore({"id": "idle", "messages": ["x" * 50_000]} | old)
         store.namespace("shop").restore({"id": "leak", "messages": ["x"]} | old)
         for _ in range(10):
-            store.namespace("shop").append("leak", os.urandom(1000), durability="archive")
+            store.namespace("shop").append("leak", os.urandom(1000))
         for number in range(40):
             store.append(f"small-{number}", "hi")
     [found] = objects(cli("top", "--limit", "2", "--json"))

@@ -138,9 +138,9 @@ def test_removals_have_left_the_index_when_the_command_ends(filled, monkeypatch,
     assert not is_held("ouagadougou")
 
 
-@pytest.mark.parametrize("trouble", ["no index at", "not a database", "not acceptable", "gridctx[recall]"])
+@pytest.mark.parametrize("trouble", ["no index at", "not a SQLite database", "not acceptable", "gridctx[recall]"])
 def test_trouble_with_the_index_stops_no_removal(filled, monkeypatch, trouble):
-    index = {"no index at": "sqlite:///typo.db", "not a database": "sqlite:///a.md", "not acceptable": "typo"}
+    index = {"no index at": "sqlite:///typo.db", "not a SQLite database": "sqlite:///a.md", "not acceptable": "typo"}
     monkeypatch.setenv("GRIDCTX_INDEX", index.get(trouble, INDEX))
     if trouble not in index:
         monkeypatch.setitem(sys.modules, "gridctx.recall.views", None)

@@ -32,7 +32,7 @@ def test_a_sharded_collection_reaches_both_shards(cluster):
     assert all(counts)
 
 
-def test_heads_never_expire_and_blocks_do(cluster):
+def test_heads_and_blocks_expire(cluster):
     ttls = {}
     with grid_client(cluster.grid) as client:
         for name in ("gridctx.heads", "gridctx.blocks"):
@@ -40,8 +40,7 @@ def test_heads_never_expire_and_blocks_do(cluster):
             entries.set("configuration probe", bytearray(b"x"))
             ttls[name] = entries.get_entry_view("configuration probe").ttl
             entries.delete("configuration probe")
-    assert ttls["gridctx.blocks"] == 600_000  # milliseconds
-    assert ttls["gridctx.heads"] > 100 * 365 * 86_400_000
+    assert ttls == {"gridctx.heads": 300_000, "gridctx.blocks": 600_000}  # milliseconds
 
 
 def test_members_answer_health_checks_and_no_other_http(cluster):

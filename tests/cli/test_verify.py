@@ -11,11 +11,12 @@ from gridctx.admin.verifying import verify
 from gridctx.chain import record
 from gridctx.chain.block import commit_block, make_block
 from gridctx.chain.commit import Commit, next_tip
-from gridctx.chain.head import Head
+from gridctx.chain.head_format import encode_head
 from gridctx.chain.keys import make_key
+from gridctx.chain.row import decode_row, encode_row
 from gridctx.chain.state import State
 from gridctx.values.ops import DELETE, Op
-from tests.cli.operating import KEY, objects, sql
+from tests.cli.operating import KEY, grid_sql, heads_in_grid, objects, sql
 from tests.world import in_world
 
 CHAT = make_key("", "chat")
@@ -23,16 +24,18 @@ CHAT = make_key("", "chat")
 
 def fill(store, id, turns, rng):
     for _ in range(turns):
-        with store.open(id, durability="archive", ttl=3600) as ctx:
+        with store.open(id, ttl=3600) as ctx:
             ctx.messages.append("hi")
             ctx.state["noise"] = rng.randbytes(8000)
+        store.flush()  # which waits for the sealing
 
 
 @pytest.fixture(scope="module")
-def sound_file(tmp_path_factory):
-    """`chat` has an origin, a later snapshot, blocks, and commits in its head."""
-    path, rng = tmp_path_factory.mktemp("verify") / "store.db", random.Random(0)
-    with gridctx.connect_sync(archive=f"sqlite:///{path}", keep_history=2, janitor=False) as store:
+def sound_folder(tmp_path_factory):
+    """`chat` has an origin, a later snapshot, blocks, commits in its head, and a copy in the grid."""
+    folder, rng = tmp_path_factory.mktemp("verify"), random.Random(0)
+    addresses = f"sqlite:///{folder}/grid.db", f"sqlite:///{folder}/store.db"
+    with gridctx.connect_sync(*addresses, keep_history=2, janitor=False, idle_after=3600) as store:
         fill(store.as_owner("ada"), "chat", 4, rng)
         store.trim()
         fill(store, "chat", 14, rng)
@@ -41,26 +44,33 @@ def sound_file(tmp_path_factory):
         store.namespace("shop").append("whole", rng.randbytes(1_200_000))
         store.append("gone", "hi")
         store.delete("gone")
-    return path
+    return folder
 
 
 @pytest.fixture
-def sound(cli, sound_file):
-    shutil.copy(sound_file, "store.db")
+def sound(cli, with_grid, sound_folder):
+    shutil.copytree(sound_folder, ".", dirs_exist_ok=True)
 
 
 def head():
-    return Head.decode(sql("SELECT data FROM gridctx_heads WHERE key = ?", CHAT)[0][0])
+    return decode_row(sql("SELECT data FROM gridctx_heads WHERE key = ?", CHAT)[0][0])[0]
 
 
 def rewrite(**fields):
     """With a sound checksum, as a fault in a writer would leave it."""
-    sql("UPDATE gridctx_heads SET data = ? WHERE key = ?", head()._replace(**fields).encode_for_archive(), CHAT)
-    sql("DELETE FROM gridctx_grid WHERE key = ?", CHAT)
+    sql("UPDATE gridctx_heads SET data = ? WHERE key = ?", encode_row(head()._replace(**fields)), CHAT)
+    set_grid(None)
 
 
 def set_grid(data):
-    sql("UPDATE gridctx_grid SET value = ? WHERE key = ?", data, CHAT)
+    if data is None:
+        grid_sql("DELETE FROM gridctx_grid WHERE key = ?", CHAT)
+    else:
+        grid_sql("UPDATE gridctx_grid SET value = ? WHERE key = ?", data, CHAT)
+
+
+def cached():
+    return heads_in_grid()["chat"]
 
 
 def set_piece(span, data):
@@ -102,14 +112,19 @@ def set_column(assignment):
     return lambda: sql(f"UPDATE gridctx_heads SET {assignment} WHERE key = ?", CHAT)
 
 
-def lose(*tables):
-    return lambda: [sql(f"DELETE FROM gridctx_{table} WHERE key = ?", CHAT) for table in tables]
+def lose_row():
+    sql("DELETE FROM gridctx_heads WHERE key = ?", CHAT)
+
+
+def lose_both_heads():
+    lose_row()
+    set_grid(None)
 
 
 DAMAGE = {
     "archive: a stored head is not a gridctx record": set_column("data = x'00'"),
     "archive: was not written by gridctx": set_column("revision = 'text'"),
-    "grid: a stored head fails its checksum": lambda: set_grid(head().encode()[:-1] + b"?"),
+    "grid: a stored head fails its checksum": lambda: set_grid(encode_head(cached())[:-1] + b"?"),
     "archive: it is missing": lambda: remove(head().spans[-1]),
     "archive: is missing": lambda: remove(head().spans[0]),
     "archive: missing": lambda: remove(head().past.origin),
@@ -124,14 +139,14 @@ DAMAGE = {
     ),
     "archive: count of messages": lambda: rewrite(messages=3),
     "archive: count of messages is not": lambda: with_last_span(messages=3),
-    "grid: count of messages": lambda: set_grid(head()._replace(messages=3).encode()),
+    "grid: count of messages": lambda: set_grid(encode_head(cached()._replace(messages=3))),
     "archive: row's owner": set_column("owner = 'bob'"),
     "archive: row's namespace": set_column("namespace = 'shop'"),
     "archive: row's generation": set_column("generation = 7"),
     "archive: row's updated_at": set_column("updated_at = NULL"),
     "archive: row's due_at": set_column("due_at = NULL"),
-    "archive: its head is lost": lose("heads"),
-    "archive: blocks but no head": lose("heads", "grid"),
+    "archive: its head is lost": lose_row,
+    "archive: blocks but no head": lose_both_heads,
 }
 
 
@@ -171,8 +186,8 @@ def test_a_leftover_is_reported_but_only_a_grid_astray_fails_and_evicting_mends_
         0,
         [f"leftover  'chat', in the archive: no head names the block {name}.0"],
     )
-    now = head()
-    set_grid(now._replace(ids=now.ids[:-12], tips=now.tips[:-12], commits=now.commits[:-1]).encode())
+    now = cached()
+    set_grid(encode_head(now._replace(ids=now.ids[:-12], tips=now.tips[:-12], commits=now.commits[:-1])))
     status, out, _ = cli("verify")
     assert (status, "astray    'chat', in the grid" in out) == (1, True)
     assert (cli("evict", "chat").status, cli("verify").out.count("\n")) == (0, 0)
@@ -196,7 +211,8 @@ def test_log_and_show_name_a_commit_that_does_not_fit(cli, sound):
 @in_world
 async def test_a_bad_copy_in_the_grids_cache_is_found(world):
     node = await world.quiet_node(seal_bytes=100)
-    await node.append("chat", random.Random(0).randbytes(500), durability="archive")
+    await node.append("chat", random.Random(0).randbytes(500))
+    await node.flush()
     [name] = world.head("chat").piece_names()
     await world.grid.put_blocks(CHAT, {name: b"junk"})
     [fault] = (await verify(await node._connection.replica(), CHAT)).faults
@@ -242,7 +258,7 @@ async def test_there_is_no_false_alarm_beside_traffic_and_upkeep(world, seed):
     chores = [operator.trim, operator.rekey, lambda: operator.redact("chat", "a secret")]
     chores += [lambda: operator.evict("chat"), lambda: operator.delete("chat")]
     await asyncio.gather(
-        keep_doing(*[write(300), write(300, durability="archive")] * 10, write(70_000), pause=0.05),
+        keep_doing(*[write(300), write(300, durability="grid")] * 10, write(70_000), pause=0.05),
         keep_doing(*chores, pause=0.3),
         *(keep_doing(check, pause=0.05) for _ in range(4)),
     )

@@ -11,22 +11,31 @@ from tests.world import in_world
 
 
 @in_world
-async def test_a_commit_reaches_the_archive_within_the_flush_interval_or_at_close(world):
-    a = await world.node()
-    await a.append("chat", 1)
-    assert world.row("chat") is None
-    await asyncio.sleep(1)
+async def test_a_commit_is_in_the_archive_when_it_is_acknowledged(world):
+    a = await world.quiet_node()
+    for version in 1, 2:
+        await a.append("chat", version)
+        assert world.head("chat").version == version
+
+
+@in_world
+async def test_a_commit_of_grid_durability_reaches_the_archive_within_the_flush_interval_or_at_close(world):
+    a = await world.node(durability="grid")
+    await a.append("chat", 1)  # the first waits for the archive
+    await a.append("chat", 2)
     assert world.head("chat").version == 1
-    await a.append("chat", 2, durability="archive")
+    await asyncio.sleep(1)
     assert world.head("chat").version == 2
-    await a.append("chat", 3)
+    await a.append("chat", 3, durability="archive")
+    assert world.head("chat").version == 3
+    await a.append("chat", 4)
     await a.close()
-    assert world.head("chat").version == a.metric("commits_total") == 3
+    assert world.head("chat").version == a.metric("commits_total") == 4
     assert a.metric("flush_lag_seconds_bucket", le="1.0") == 2
 
 
 @in_world
-async def test_only_idle_contexts_are_evicted_and_they_come_back(world):
+async def test_only_idle_contexts_leave_the_grid_and_they_come_back(world):
     a, b = await world.node(), await world.node()
     for id in ("idle", "read", "locked"):
         await a.append(id, id)
@@ -35,8 +44,7 @@ async def test_only_idle_contexts_are_evicted_and_they_come_back(world):
         for _ in range(10):
             await asyncio.sleep(60)
             await b.get("read")
-        assert sorted(world.grid.heads) == ["\x1flocked", "\x1fread", "roster"]
-    assert (a.metric("evictions_total"), b.metric("evictions_total")) == (1, 0)
+        assert [id for id in ("idle", "read", "locked", "never created") if world.in_grid(id)] == ["read", "locked"]
     assert (world.head("idle").version, world.row("never created")) == (1, None)
     assert (await b.get("idle")).messages == ["idle"]
 
@@ -80,16 +88,17 @@ async def test_the_janitor_removes_what_expired_and_later_its_tombstone(world):
     await asyncio.sleep(600)
     a.skew = 30 * 86400
     await asyncio.sleep(1300)
-    assert world.archive.heads == {}
+    assert world.row("chat") is None
 
 
 @in_world
 async def test_an_unflushed_commit_saves_a_context_that_the_archive_thinks_expired(world):
     await world.node()
     a = await world.quiet_node()
-    await a.append("chat", 1, ttl=20, durability="archive")
+    await a.append("chat", 1, ttl=20)
     await asyncio.sleep(15)
-    await a.append("chat", 2)
+    await a.append("chat", 2, durability="grid")
+    assert world.head("chat").version == 1
     await asyncio.sleep(15)
     assert (await world.cold("chat")).messages == [1, 2]
 

@@ -105,18 +105,24 @@ async def test_the_rule_that_a_trim_gives_an_active_context_outlasts_its_next_co
 
 @in_world
 async def test_trimmed_commits_are_still_stored_once(world):
-    a, slow = await world.node(keep_history=0), await world.quiet_node()
-    await slow.append("chat", "kept by its writer")
+    a, slow = await world.node(keep_history=0), await world.quiet_node(durability="grid")
     await a.append("chat", "keyed", key="k")
-    slow.grid.lose_reply("replace_if_same")
-    slow.grid.intercept("get", lambda send: asyncio.sleep(20), skip=1)
+    await slow.append("chat", "kept by its writer")
+
+    async def lose_all_answers(send):
+        await send()
+        slow.grid.state = slow.archive.state = "down"
+        raise OutcomeUnknownError("the reply was lost")
+
+    slow.grid.intercept("replace_if_same", lose_all_answers)
     with pytest.raises(OutcomeUnknownError) as unknown:
         await slow.append("chat", "in doubt")
     assert await a.trim() == 3
+    slow.grid.state = slow.archive.state = "up"
     await slow.append("chat", "in doubt", key=unknown.value.key)
     await slow.flush()
     async with a.open("chat", key="k") as ctx:
-        assert (ctx.repeated, ctx.messages) == (True, ["kept by its writer", "keyed", "in doubt"])
+        assert (ctx.repeated, ctx.messages) == (True, ["keyed", "kept by its writer", "in doubt"])
 
 
 @in_world
@@ -136,7 +142,7 @@ async def test_a_turn_from_before_a_trim_cannot_edit_inside_a_dict_that_was_swap
 
 @in_world
 async def test_a_trim_that_flushes_keep_overtaking_makes_writers_wait(world):
-    a, b = await world.quiet_node(keep_history=1), await world.node(durability="archive")
+    a, b = await world.quiet_node(keep_history=1), await world.node()
     await write(b, 1, 2)
     for _ in range(5):
         a.archive.intercept("write_blocks", lambda send: asyncio.gather(send(), asyncio.sleep(0.3)))
