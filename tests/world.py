@@ -121,7 +121,7 @@ class Wire:
     def traffic(self):
         """Return the bytes of stored data that have crossed since the last look."""
         calls, self.calls = self.calls, []
-        return _size([call[1:] for call in calls])
+        return size_of([call[1:] for call in calls])
 
     async def call(self, method, *arguments):
         async def send():
@@ -156,10 +156,10 @@ def keys_in(argument):
     return [item if isinstance(item, str) else getattr(item, "row", item).key for item in items]
 
 
-def _size(item):
+def size_of(item):
     if isinstance(item, dict):
         item = list(item.values())
-    return sum(map(_size, item)) if isinstance(item, list | tuple) else len(item) if isinstance(item, bytes) else 0
+    return sum(map(size_of, item)) if isinstance(item, list | tuple) else len(item) if isinstance(item, bytes) else 0
 
 
 def _wired(interface):

@@ -5,10 +5,12 @@ import random
 import tracemalloc
 
 import pytest
+from prometheus_client import CollectorRegistry
 
+import gridctx
 from gridctx import TooLargeError
 from tests import generate
-from tests.world import in_world
+from tests.world import ArchiveWire, GridWire, in_world, size_of
 
 
 def message(rng):
@@ -17,6 +19,39 @@ def message(rng):
 
 def stored_bytes(world):
     return sum(map(len, world.archive.blocks.values())) + sum(len(row.data) for row in world.archive.heads.values())
+
+
+@pytest.mark.parametrize("size", [100, 1000, 3000, 20_000])
+@pytest.mark.parametrize("history", [0, 3000])
+@in_world
+async def test_a_turn_sends_a_few_times_its_change_and_a_constant(world, size, history):
+    """The change does not compress. Sealing and merging, which store it again behind the turn, are counted too."""
+    replicas = await world.node(), await world.node()
+    await replicas[0].append("chat", "first", *(message(world.rng) for _ in range(history)))
+    await replicas[0].flush()
+    await replicas[1].get("chat")
+    for node in replicas:
+        node.grid.calls.clear()
+        node.archive.calls.clear()
+    for turn in range(turns := 200):
+        async with replicas[turn % 2].open("chat") as ctx:
+            ctx.messages.append(world.rng.randbytes(size))
+        await asyncio.sleep(0.01)
+
+    def sent(wire_name, *methods):
+        calls = [call for node in replicas for call in getattr(node, wire_name).calls]
+        return [bytes_sent(name, arguments) for name, arguments, _ in calls if not methods or name in methods]
+
+    appends = sent("archive", "append_to_heads")
+    assert len(appends) == turns
+    assert max(appends) < size + 250
+    assert sum(sent("archive")) / turns < 4.5 * size + 600  # the append, its block, and two merges
+    assert sum(sent("grid")) / turns < 7 * size + 4000
+
+
+def bytes_sent(method, arguments):
+    """A shortening names the row that it replaces, and does not send it."""
+    return size_of([each.data for each in arguments[0]] if method == "shorten_heads" else arguments)
 
 
 @in_world
@@ -172,7 +207,7 @@ async def test_replicas_that_share_a_growing_context_do_not_both_seal_it(world):
     for turn in range(80):
         await replicas[turn % 2].append("chat", world.rng.randbytes(1000))
     await asyncio.sleep(1)
-    assert sum(node.archive.count("write_blocks") for node in replicas) == len(world.head("chat").spans) == 3
+    assert sum(node.archive.count("write_blocks") for node in replicas) == len(world.head("chat").spans) == 6
 
 
 @in_world
@@ -185,14 +220,44 @@ async def test_a_head_is_sealed_early_also_when_commits_share_a_round(world):
 
 
 @in_world
-async def test_after_a_death_the_janitor_reads_the_archive_in_batches_and_flushes_only_what_differs(world):
+async def test_after_a_death_the_janitor_flushes_only_the_heads_that_have_unflushed_commits(world):
     janitor, writer = await world.node(), await world.node(flush_interval=1000)
     for number in range(300):
         await writer.append(str(number), "flushed")
-    await writer.flush()
-    await writer.append("7", "unflushed")
+    await writer.append("7", "unflushed", durability="grid")
+    await asyncio.sleep(0.1)
     await writer.crash()
     await asyncio.sleep(40)
     assert (await world.cold("7")).messages == ["flushed", "unflushed"]
-    assert janitor.archive.count("read_heads") < 10
-    assert janitor.archive.count("write_heads") == 1
+    assert [name for name, _, _ in janitor.archive.calls] == ["read_heads", "append_to_heads"]
+
+
+@in_world
+async def test_at_default_durability_heads_expire_and_the_grid_is_never_searched(world):
+    janitor, writer = await world.node(), await world.node()
+    world.grid.scan = None
+    await writer.append("chat", "first")
+    await writer.crash()
+    assert world.in_grid("chat")
+    await asyncio.sleep(301)
+    assert await world.grid.get("\x1fchat") is None
+    assert janitor.metric("upkeep_failures_total") == 0
+    assert janitor.archive.calls == janitor.grid.calls == []
+
+
+@in_world
+async def test_a_read_of_an_unknown_id_takes_two_round_trips_and_leaves_nothing(world):
+    a = await world.node()
+    assert await a.get("unknown") is None
+    await asyncio.sleep(5)
+    assert [name for wire in (a.grid, a.archive) for name, _, _ in wire.calls] == ["get", "read_heads"]
+
+
+async def test_on_one_database_a_commit_is_one_write():
+    async with gridctx.connect("memory://", registry=CollectorRegistry()) as store:
+        await store.append("chat", "first")
+        tiers = (await store._connection.replica()).tiers
+        grid, archive = GridWire(tiers.grid.server), ArchiveWire(tiers.archive.server)
+        tiers.grid.server, tiers.archive.server = grid, archive
+        await store.append("chat", "second")
+        assert [name for wire in (grid, archive) for name, _, _ in wire.calls] == ["read_heads", "append_to_heads"]
