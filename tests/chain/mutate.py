@@ -38,6 +38,11 @@ def resealed(data):
     return data[:10] + struct.pack(">I", zlib.crc32(data[14:], zlib.crc32(data[:10]))) + data[14:]
 
 
+def with_row_checksum(data):
+    """End a row's data, whatever it now holds, so that the checksum in its header is right."""
+    return data[:-4] + zlib.crc32(data[14:-4], zlib.crc32(data[:10])).to_bytes(4, "little")
+
+
 def damage_bytes(rng, data):
     for _ in range(rng.choice([1, 1, 2, 4])):
         at = rng.randrange(min(len(data), rng.choice([16, len(data)])) + 1)

@@ -7,14 +7,19 @@ from decimal import Decimal
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+import msgpack
+
 from gridctx.chain import record
 from gridctx.chain.block import make_block
-from gridctx.chain.commit import KEYED, RESCUED, ROOT, Commit, next_tip
+from gridctx.chain.commit import AWAITS_ARCHIVE, KEYED, RESCUED, ROOT, Commit, next_tip
 from gridctx.chain.head import Head, Hold, Span
+from gridctx.chain.row import encode_addition, encode_row
 from gridctx.chain.state import State
+from gridctx.chain.store_record import GridRecord, Member, StoreRecord
 from gridctx.values.codec import pack
 from gridctx.values.copy import ATOMS, Copier, Opaque
 from gridctx.values.ops import APPEND, DELETE, MESSAGES, SET, SPLICE, Op
+from tests.chain.mutate import resealed
 from tests.format.classes import Address, Order, Step
 from tests.world import EPOCH
 
@@ -42,6 +47,17 @@ COMMITS = [
     for number, (ops, meta) in enumerate(_DIFFS)
 ]
 BODIES = [commit.encode() for commit in COMMITS]
+
+STORE = StoreRecord(
+    name=b"the name",
+    epoch=NOW,
+    incarnation=b"the grid",
+    retired=NOW - 1,
+    members={b"first": Member(NOW, 20_000_000, b"the grid", 7, True), b"second": Member(NOW, 1, None, 0, False)},
+    key_id=7,
+    scan=1,
+)
+GRID = GridRecord(STORE.name, b"its id", 5)
 
 
 def snapshot_body(tip):
@@ -83,6 +99,35 @@ def assemble(bodies=BODIES, change=lambda kind, body: body):
         used_at=NOW,
     )
     return head, pieces
+
+
+def with_commit(rng, head, largest=2000):
+    """Return the head with one more commit, which appends a message of random bytes."""
+    ops = [Op(APPEND, MESSAGES, [rng.randbytes(rng.randrange(rng.choice([50, largest])))])]
+    meta = rng.choice([{}, {}, {"ttl": rng.randrange(10**9)}, {"lock": rng.randbytes(8)}])
+    commit = Commit(rng.randbytes(12), NOW + rng.randrange(10**6), "", AWAITS_ARCHIVE, 10, ops, meta)
+    body = commit.encode()
+    return head.append(commit, body, record.wrap(record.Kind.COMMIT, body), "ana")
+
+
+def in_format_1(head):
+    """Return a head's record as the release 0.1.0 wrote it."""
+    data = record.wrap(record.Kind.HEAD, msgpack.packb([b"", *head[: Head._fields.index("epoch")]]))
+    return resealed(data[:1] + b"\x01" + data[2:])
+
+
+def at_version(head, version):
+    """Return the head without the unsealed commits after a version."""
+    count = version - head.sealed
+    return head._replace(ids=head.ids[: 12 * count], tips=head.tips[: 12 * count], commits=head.commits[:count])
+
+
+def row_with_additions(head):
+    """Return a row's data, in which each of the two newest commits is an addition."""
+    older, old = head.version - 2, head.version - 1
+    return (
+        encode_row(at_version(head, older)) + encode_addition(at_version(head, old), older) + encode_addition(head, old)
+    )
 
 
 def check_is_plain(value):

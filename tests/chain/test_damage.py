@@ -1,41 +1,65 @@
 """Damage that chance would not find, and records from a later version."""
 
+import asyncio
 import random
+from contextlib import suppress
+from functools import partial
 
 import msgpack
 import pytest
 
 from gridctx import CorruptError, TooLargeError
-from gridctx.backends.interfaces import BlockId, Row
+from gridctx.backends.interfaces import STORE_KEY, BlockId, Row
 from gridctx.chain import record
 from gridctx.chain.block import BlockRef, is_abandoned
 from gridctx.chain.commit import ID_SIZE, Commit
-from gridctx.chain.head import Head
+from gridctx.chain.head_format import decode_head, encode_head
+from gridctx.chain.keyring import Keyring
 from gridctx.chain.keys import make_key
 from gridctx.chain.record import Kind
+from gridctx.chain.roster import ROSTER_KEY, UPGRADED
+from gridctx.chain.row import decode_row, encode_addition, encode_row, map_row, records_of
 from gridctx.chain.state import State
+from gridctx.chain.store_record import GridRecord, StoreRecord
 from gridctx.chain.tail import newest_messages
-from gridctx.lifecycle.roster import ROSTER_KEY
 from gridctx.values.codec import Instance, pack, unpack
 from gridctx.values.copy import Copier, Opaque
 from gridctx.values.diff import diff
 from gridctx.values.ops import EMPTY, SET, Op
 from tests.chain.mutate import INSTANCE, TUPLE, resealed
 from tests.chain.mutate import SET as SET_TAG
-from tests.chain.samples import BODIES, COMMITS, NOW, assemble, memory_under
+from tests.chain.samples import (
+    BODIES,
+    COMMITS,
+    GRID,
+    NOW,
+    STORE,
+    assemble,
+    at_version,
+    in_format_1,
+    memory_under,
+    row_with_additions,
+)
 from tests.world import in_world
 
 KEY = make_key("", "chat")
 NEWER = r"written by a newer gridctx \(.*\); upgrade"
+NOVELTIES = {"format": (1, record.FORMAT + 1), "kind": (2, max(Kind) + 1), "codec": (3, 2), "key": (5, 1)}
+"""A byte of the header, and a value that it does not have yet."""
 
 
-def archive(world, head, pieces):
-    world.archive.heads[KEY] = Row(KEY, 1, 0, head, "", "ana", NOW, None)
+def archive(world, data, pieces):
+    world.archive.heads[KEY] = Row(KEY, 1, 0, data, "", "ana", NOW, None)
     world.archive.blocks.update({BlockId(KEY, name): piece for name, piece in pieces.items()})
 
 
 def with_byte(data, index, value):
     return resealed(data[:index] + bytes([value]) + data[index + 1 :])
+
+
+def with_another_field(data):
+    kind = Kind(data[2])
+    return record.wrap(kind, msgpack.packb([*msgpack.unpackb(record.unwrap(kind, data)), "field"]))
 
 
 def nested(depth, value=0):
@@ -56,14 +80,14 @@ def test_nested_claims_of_length_take_no_memory():
         with pytest.raises(CorruptError):
             unpack(body)
         with pytest.raises(CorruptError):
-            Head.decode(record.wrap(Kind.HEAD, body))
+            decode_head(record.wrap(Kind.HEAD, body))
 
 
 @pytest.mark.parametrize("ref", [("a", 2**40, 10), ("a", 2**30, 2**50), ("a", 2, 10), ("a", 0, 10), ("a" * 99, 1, 10)])
 def test_a_block_has_no_more_pieces_than_its_size_allows(ref):
     head = assemble()[0]
     with pytest.raises(CorruptError):
-        Head.decode(head._replace(snapshot=head.snapshot._replace(ref=BlockRef(*ref))).encode())
+        decode_head(encode_head(head._replace(snapshot=head.snapshot._replace(ref=BlockRef(*ref)))))
 
 
 def test_a_claimed_number_of_messages_takes_no_memory():
@@ -140,52 +164,132 @@ def test_a_block_with_a_strange_name_is_left_alone(name):
     assert is_abandoned(name, 3, 7, 0, NOW) == name.startswith("2.")
 
 
+def test_every_flipped_bit_of_a_row_is_noticed_and_every_cut_within_a_frame():
+    head = assemble()[0]
+    for secret in ("none", bytes(32)):
+        keys = Keyring([secret], "the key")
+        data = map_row(row_with_additions(head), partial(keys.encrypt, place=KEY))
+        flips = [data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :] for at in range(len(data))]
+        versions = []
+        for damaged in [*flips, *(data[:end] for end in range(len(data) + 1))]:
+            with suppress(CorruptError):
+                versions.append(decode_row(map_row(damaged, partial(keys.decrypt, place=KEY)))[0].version)
+        assert versions == [5, 6, 7]
+
+
+@pytest.mark.parametrize("after", [4, 6], ids=["overlap", "gap"])
+def test_an_addition_has_to_follow_on_from_what_is_before_it(after):
+    head = assemble()[0]
+    with pytest.raises(CorruptError, match="does not follow"):
+        decode_row(encode_row(at_version(head, 5)) + encode_addition(head, after))
+
+
+def test_a_row_cannot_have_shed_a_commit():
+    head = assemble()[0]
+    shed = head._replace(commits=(*head.commits[:2], 90))
+    for data in (encode_row(shed), row_with_additions(shed)):
+        with pytest.raises(CorruptError, match="lacks a commit"):
+            decode_row(data)
+
+
+def test_a_head_of_format_1_may_be_all_unflushed_in_the_grid_but_not_in_the_archive():
+    head = assemble()[0]
+    assert decode_head(in_format_1(head)) == head._replace(unflushed=3)
+    assert decode_row(in_format_1(head)) == (head, 0)
+
+
+@pytest.mark.parametrize("intruder", ["another context's", "not encrypted"])
+@in_world
+async def test_an_encrypted_row_takes_no_addition_from_elsewhere(world, intruder):
+    head, pieces = assemble()
+    keys, row = Keyring(bytes(32), "the key"), row_with_additions(head)
+    last = records_of(row)[-1]
+    foreign = last if intruder == "not encrypted" else keys.encrypt(last, make_key("", "other"))
+    archive(world, map_row(row, lambda data: foreign if data == last else keys.encrypt(data, KEY)), pieces)
+    store = await world.node(encryption_keys=bytes(32))
+    with pytest.raises(CorruptError, match=r"cannot be decrypted|is not encrypted"):
+        await store.get("chat")
+
+
 @pytest.mark.parametrize("sound_checksum", [False, True])
 @in_world
-async def test_only_a_sound_placeholder_is_replaced(world, sound_checksum):
-    store = await world.quiet_node()
+async def test_a_head_with_unflushed_commits_is_not_replaced_for_claiming_to_be_a_placeholder(world, sound_checksum):
+    store = await world.quiet_node(durability="grid")
+    await store.append("chat", "archived")
     await store.append("chat", "unflushed")
     head = world.in_grid("chat")
     claims_to_be_one = head[:2] + bytes([Kind.PLACEHOLDER]) + head[3:]
-    world.set_grid("chat", data := with_byte(claims_to_be_one, 1, 2) if sound_checksum else claims_to_be_one)
+    data = with_byte(claims_to_be_one, *NOVELTIES["format"]) if sound_checksum else claims_to_be_one
+    world.set_grid("chat", data)
     with pytest.raises(CorruptError, match=NEWER if sound_checksum else "checksum"):
         await store.get("chat")
     assert world.in_grid("chat") == data
     world.set_grid("chat", head)
 
 
-@pytest.mark.parametrize(("index", "value"), [(1, 2), (2, 9), (3, 2), (5, 1)], ids=["format", "kind", "codec", "key"])
-@pytest.mark.parametrize("target", ["grid head", "archive head", "block", "snapshot", "commit"])
+@pytest.mark.parametrize("novelty", NOVELTIES)
+@pytest.mark.parametrize("target", ["grid head", "row", "row's head", "addition", "block", "snapshot", "commit"])
 @in_world
-async def test_a_newer_envelope_says_so_and_is_left_alone(world, target, index, value):
+async def test_a_newer_envelope_says_so_and_is_left_alone(world, target, novelty):
+    def newer(data):
+        return with_byte(data, *NOVELTIES[novelty])
+
+    store = await world.quiet_node()
     head, pieces = assemble()
     if target in ("block", "snapshot"):
         [name] = (head.spans[-1] if target == "block" else head.snapshot).ref.piece_names()
-        world.grid.blocks[BlockId(KEY, name)] = pieces[name] = with_byte(pieces[name], index, value)
+        world.grid.blocks[BlockId(KEY, name)] = pieces[name] = newer(pieces[name])
     if target == "commit":
-        *commits, last = head.commits
-        head = head._replace(commits=(*commits, with_byte(last, index, value)))
-    newer_head = with_byte(head.encode(), index, value)
-    archive(world, newer_head if target == "archive head" else head.encode(), pieces)
-    world.set_grid("chat", newer_head if target == "grid head" else None)
-    before = dict(world.archive.heads), dict(world.archive.blocks)
-    store = await world.node()
+        head = head._replace(commits=(*head.commits[:-1], newer(head.commits[-1])))
+    row = row_with_additions(head)
+    if kind := {"row's head": Kind.HEAD, "addition": Kind.ADDITION}.get(target):
+        row = map_row(row, lambda data: newer(data) if data[2] == kind else data)
+    archive(world, newer(row) if target == "row" else row, pieces)
+    world.set_grid("chat", newer(encode_head(head)) if target == "grid head" else None)
+    before = world.row("chat"), dict(world.archive.blocks), world.in_grid("chat")
     for call in (store.get("chat"), store.update("chat", lambda ctx: ctx.messages.clear())):
         with pytest.raises(CorruptError, match=NEWER):
             await call
-    assert (world.archive.heads, world.archive.blocks) == before
+    assert (world.row("chat"), world.archive.blocks, world.in_grid("chat")) == before
+
+
+@pytest.mark.parametrize("newer", [lambda data: with_byte(data, *NOVELTIES["format"]), with_another_field])
+@pytest.mark.parametrize("tier", ["archive", "grid"])
+@in_world
+async def test_a_newer_record_of_the_store_or_the_grid_stops_a_replica_from_starting(world, tier, newer):
+    await (await world.node()).close()
+    if tier == "grid":
+        world.grid.heads[STORE_KEY] = newer(world.grid.heads[STORE_KEY])
+    else:
+        row = world.archive.heads[STORE_KEY]
+        world.archive.heads[STORE_KEY] = row._replace(data=newer(row.data))
+    before = dict(world.archive.heads), dict(world.grid.heads)
+    with pytest.raises(CorruptError, match=NEWER):
+        await world.node()
+    assert (world.archive.heads, dict(world.grid.heads)) == before
 
 
 @in_world
-async def test_a_newer_roster_stops_a_replica_from_starting_and_a_damaged_one_does_not(world):
+async def test_a_damaged_store_record_stops_a_replica_from_starting_and_says_what_to_do(world):
     await (await world.node()).close()
-    roster = world.grid.heads[ROSTER_KEY]
-    world.grid.heads[ROSTER_KEY] = newer = with_byte(roster, 1, 2)
-    with pytest.raises(CorruptError, match=NEWER):
+    row = world.archive.heads[STORE_KEY]
+    world.archive.heads[STORE_KEY] = row._replace(data=row.data[:-1])
+    with pytest.raises(CorruptError, match="`gridctx reset-grid` makes a new one"):
         await world.node()
-    assert world.grid.heads[ROSTER_KEY] == newer
-    world.grid.heads[ROSTER_KEY] = record.wrap(Kind.ROSTER, pack([{b"replica": "soon"}, None, 0]))
-    assert (await (await world.node()).append("chat", 1)).version == 1
+
+
+@pytest.mark.parametrize("key", [STORE_KEY, ROSTER_KEY], ids=["grid's record", "roster"])
+@in_world
+async def test_a_damaged_record_in_the_grid_is_replaced(world, key):
+    async with await world.node() as first:
+        await first.append("chat", 1)
+    world.grid.heads[key] = b"damaged"
+    store = await world.node()
+    await asyncio.sleep(10)
+    assert (await store.append("chat", 2)).version == 2
+    assert world.in_grid("chat")
+    assert world.grid.heads[ROSTER_KEY] == UPGRADED
+    assert GridRecord.decode(world.grid.heads[STORE_KEY]).store == decode_head(world.in_grid("chat")).store
 
 
 @pytest.mark.parametrize(
@@ -200,10 +304,21 @@ def test_a_commit_with_something_new_says_so(start, items):
         Commit.decode(bytes(ID_SIZE) + msgpack.packb(fields))
 
 
-def test_a_head_or_a_snapshot_with_another_field_says_so():
+def test_a_record_with_another_field_says_so():
     head = assemble()[0]
-    with pytest.raises(CorruptError, match=NEWER):
-        Head.decode(record.wrap(Kind.HEAD, msgpack.packb([b"", *head, "field"])))
+    for decode, data in (
+        (decode_head, with_another_field(encode_head(head))),
+        (
+            decode_row,
+            map_row(
+                row_with_additions(head), lambda data: with_another_field(data) if data[2] == Kind.ADDITION else data
+            ),
+        ),
+        (StoreRecord.decode, with_another_field(STORE.encode())),
+        (GridRecord.decode, with_another_field(GRID.encode())),
+    ):
+        with pytest.raises(CorruptError, match=NEWER):
+            decode(data)
     with pytest.raises(CorruptError, match=NEWER):
         State.from_snapshot(pack([head.snapshot.tip, EMPTY, {}, 0, "field"]), 0, head.snapshot)
 
@@ -212,7 +327,7 @@ def test_a_head_or_a_snapshot_with_another_field_says_so():
 async def test_unknown_entries_of_meta_are_passed_on(world):
     last = COMMITS[-1]._replace(meta={"later": [1]}).encode()
     head, pieces = assemble([*BODIES[:-1], last])
-    archive(world, head._replace(meta={"later": b"kept"}, lock=None).encode(), pieces)
+    archive(world, encode_row(head._replace(meta={"later": b"kept"}, lock=None)), pieces)
     store = await world.node()
     await store.append("chat", "eight")
     assert await store.seal_and_evict("chat")
@@ -225,7 +340,8 @@ async def test_unknown_entries_of_meta_are_passed_on(world):
 @in_world
 async def test_a_block_has_as_many_commits_as_its_head_claims(world, version):
     head, pieces = assemble()
-    archive(world, head._replace(spans=(head.spans[0], head.spans[1]._replace(version=version))).encode(), pieces)
+    spans = head.spans[0], head.spans[1]._replace(version=version)
+    archive(world, encode_row(head._replace(spans=spans)), pieces)
     with pytest.raises(CorruptError, match="not part of the chain"):
         await (await world.node()).history("chat")
 
@@ -233,8 +349,22 @@ async def test_a_block_has_as_many_commits_as_its_head_claims(world, version):
 @in_world
 async def test_a_block_that_only_the_grids_head_names_is_not_looked_for_again_and_again(world):
     head, pieces = assemble()
-    archive(world, head.encode(), pieces)
-    first, last = head.spans
-    world.set_grid("chat", head._replace(spans=(first, last._replace(ref=last.ref._replace(name="0.1.ff")))).encode())
-    with pytest.raises(CorruptError, match="missing"):
-        await (await world.node()).get("chat")
+    archive(world, encode_row(head._replace(lock=None)), pieces)
+    store = await world.quiet_node(local_entries=0)
+    await store.append("chat", "eight")
+    cached = decode_head(world.in_grid("chat"))
+    first, last = cached.spans
+    spans = first, last._replace(ref=last.ref._replace(name="0.1.ff"))
+    world.set_grid("chat", encode_head(cached._replace(spans=spans)))
+    with suppress(CorruptError):
+        assert len(await store.history("chat")) == 8
+    assert store.archive.count("read_blocks") < 10
+
+
+@in_world
+async def test_a_row_whose_ending_does_not_fit_its_head_is_written_anew(world):
+    head, pieces = assemble()
+    head = head._replace(lock=None)
+    archive(world, map_row(encode_row(head), lambda _: encode_head(head._replace(frozen_until=3))), pieces)
+    await (await world.node()).append("chat", "eight")
+    assert world.head("chat").version == 8

@@ -1,7 +1,5 @@
 import pickle
 import random
-import struct
-import zlib
 
 import pytest
 
@@ -10,12 +8,9 @@ from gridctx.chain import record
 from gridctx.chain.block import LARGE_COMMIT_GRACE, is_abandoned
 from gridctx.chain.record import Kind
 from gridctx.chain.sealing import group
+from tests.chain.mutate import resealed
 
 BODY = b"a turn sends only what changed " * 20
-
-
-def resealed(data):
-    return data[:10] + struct.pack(">I", zlib.crc32(data[14:], zlib.crc32(data[:10]))) + data[14:]
 
 
 def test_a_body_is_compressed_only_where_that_helps():
@@ -39,7 +34,7 @@ def test_a_sound_record_can_still_be_the_wrong_one():
     with pytest.raises(CorruptError, match="another kind"):
         record.unwrap(Kind.SNAPSHOT, data)
     with pytest.raises(CorruptError, match="newer gridctx"):
-        record.unwrap(Kind.BLOCK, resealed(data[:1] + b"\x02" + data[2:]))
+        record.unwrap(Kind.BLOCK, resealed(data[:1] + bytes([record.FORMAT + 1]) + data[2:]))
     with pytest.raises(CorruptError, match="wrong length"):
         record.unwrap(Kind.BLOCK, resealed(data[:6] + b"\x7f\xff\xff\xff" + data[10:]))
 
