@@ -8,6 +8,7 @@ import pytest
 
 import gridctx
 from gridctx import CorruptError, InvalidError
+from gridctx.chain.keys import make_key
 from tests.world import in_world
 
 OLD, NEW = (base64.b64encode(bytes([n]) * 32).decode() for n in (1, 251))
@@ -57,9 +58,9 @@ async def test_a_rotation_under_replicas_of_both_kinds(world, old, new):
     await second.close()
 
     for grid in (world.grid, world.new_grid()):
-        last = await world.node(grid=grid, encryption_keys=None if new == "none" else new)
-        await check(last)
-        assert (await last.get("shared")).messages == [0, 1, 2, 3]
+        async with await world.node(grid=grid, encryption_keys=None if new == "none" else new) as last:
+            await check(last)
+            assert (await last.get("shared")).messages == [0, 1, 2, 3]
     assert (b"<text>" in world.everything_stored()) == (new == "none")
 
 
@@ -74,11 +75,12 @@ async def test_a_rotation_under_replicas_of_both_kinds(world, old, new):
 )
 @in_world
 async def test_a_wrong_key_is_a_clear_error_and_harms_nothing(world, written, given, cause):
+    stranger = await world.node(encryption_keys=given, janitor=False)  # while nothing says which key is in use
     right = await world.node(encryption_keys=written)
     await fill(right)
-    with pytest.raises(InvalidError, match=f"this store {cause}"):
-        await world.node(encryption_keys=given)
-    stranger = await world.node(encryption_keys=given, grid=world.new_grid())  # where nothing says which key is in use
+    for grid in (world.grid, world.new_grid()):
+        with pytest.raises(InvalidError, match=f"this store {cause}"):
+            await world.node(encryption_keys=given, grid=grid)
     for call in (stranger.get("small"), stranger.append("large", 1), stranger.redact("small", "<text>")):
         with pytest.raises(CorruptError, match=cause):
             await call
@@ -103,6 +105,9 @@ async def test_a_record_that_is_altered_or_moved_is_damaged_and_can_be_deleted(w
     a = await world.node(encryption_keys=OLD)
     await fill(a)
     world.set_grid("copy", world.in_grid("small"))
+    assert await a.get("copy") is None
+    copy = world.row("small")._replace(key=make_key("", "copy"))
+    world.archive.heads[copy.key] = copy
     id = min(id for id in world.archive.blocks if "large" in id.key)
     world.archive.blocks[id] = world.archive.blocks[id][:-1] + b"?"
     for name in ("copy", "large"):

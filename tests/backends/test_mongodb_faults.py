@@ -223,13 +223,14 @@ def test_the_flush_at_the_end_of_asyncio_run_finds_a_server_that_has_restarted(s
 
     async def leave_unclosed():
         store = gridctx.connect(f"memory://{id}", server.url, flush_interval=99, janitor_interval=99, timeout=60)
-        await store.append(id, "kept")
+        await store.append(id, "archived")
+        await store.append(id, "kept", durability="grid")
         server.kill()
         server.start()  # the loop stands still meanwhile, so the driver notices nothing
 
     async def read():
-        async with gridctx.connect("memory://", server.url, timeout=60) as store:
+        async with gridctx.connect(archive=server.url, timeout=60) as store:
             return (await store.get(id)).messages
 
     asyncio.run(leave_unclosed())
-    assert asyncio.run(read()) == ["kept"]
+    assert asyncio.run(read()) == ["archived", "kept"]

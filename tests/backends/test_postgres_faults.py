@@ -132,7 +132,7 @@ async def test_no_acknowledged_turn_is_lost_or_doubled_by_a_kill(server, address
         await progress()
         is_ending = True
         await asyncio.gather(*writers)
-    async with gridctx.connect("memory://", address) as archived:
+    async with gridctx.connect(archive=address) as archived:
         for id, messages in acknowledged.items():
             assert sorted((await archived.get(id)).messages) == sorted(messages)
 
@@ -225,16 +225,19 @@ async def test_tls_is_verified_as_the_address_asks(server, address, monkeypatch)
 
 def test_a_store_that_nobody_closes_flushes_after_its_tasks_are_cancelled(direct_to_postgres):
     async def main():
-        store = gridctx.connect(archive=f"{direct_to_postgres}&pool_size=1", flush_interval=999, handle_sigterm=False)
-        await store.append("chat", "last words")
+        store = gridctx.connect(
+            "memory://", f"{direct_to_postgres}&pool_size=1", flush_interval=999, handle_sigterm=False
+        )
+        await store.append("chat", "first words")
+        await store.append("chat", "last words", durability="grid")
         left = asyncio.create_task(store.get("other"))  # its end takes the only connection with it
         await asyncio.sleep(0)
         return store, left
 
     _, left = asyncio.run(main())
     assert left.cancelled()
-    with gridctx.connect_sync("memory://", direct_to_postgres) as archived:
-        assert archived.get("chat").messages == ["last words"]
+    with gridctx.connect_sync(archive=direct_to_postgres) as archived:
+        assert archived.get("chat").messages == ["first words", "last words"]
 
 
 STARTER = """

@@ -124,7 +124,7 @@ async def test_a_store_refuses_another_namespace_and_serves_its_neighbours(site)
     async with gridctx.connect(archive=site.acme) as root:
         acme, zeta = root.namespace("acme"), root.namespace("zeta")
         await acme.append("chat", 1)
-        # Deletes begin by reading the archive, so these two share a batch.
+        # These two begin with reads that share a batch.
         mine, theirs = await asyncio.gather(acme.delete("chat"), zeta.delete("chat"), return_exceptions=True)
         assert (mine, type(theirs)) == (True, InvalidError)
         calls = zeta.get("chat"), zeta.append("chat", 1), zeta.evict("chat"), zeta.erase(owner="ann")
@@ -134,7 +134,7 @@ async def test_a_store_refuses_another_namespace_and_serves_its_neighbours(site)
         with pytest.raises(InvalidError, match="the default namespace"):
             await root.get("chat")
         await root.flush()
-        assert await site.sql.fetch("SELECT FROM gridctx_grid WHERE key ^@ 'zeta'") == []
+        assert await site.sql.fetch("SELECT FROM gridctx_heads WHERE key ^@ 'zeta'") == []
 
         await site.sql.execute("DELETE FROM gridctx_grants WHERE namespace = 'acme'")
         with pytest.raises(InvalidError, match="namespace 'acme'"):
@@ -144,7 +144,7 @@ async def test_a_store_refuses_another_namespace_and_serves_its_neighbours(site)
 async def test_a_store_does_the_whole_job_though_another_roles_janitor_came_first(site, caplog):
     async with (
         gridctx.connect(archive=site.zeta, **QUICK) as first,
-        gridctx.connect(archive=site.acme, idle_after=0.2, **QUICK) as root,
+        gridctx.connect(archive=site.acme, **QUICK) as root,
     ):
         await first.namespace("zeta").append("chat", "theirs")
         acme = root.namespace("acme").namespace("eu")
@@ -157,9 +157,9 @@ async def test_a_store_does_the_whole_job_though_another_roles_janitor_came_firs
         assert await acme.delete("deleted")
         assert await acme.erase(owner="ann") == 1
 
-        tombstones = "SELECT count(*) = 3 FROM gridctx_heads WHERE updated_at IS NULL"
-        evicted = "SELECT NOT EXISTS (SELECT FROM gridctx_grid WHERE key ^@ 'acme')"
-        await until(lambda: site.sql.fetchval(f"SELECT ({tombstones}) AND ({evicted})"))
+        tombstones = "SELECT count(*) = 3 FROM gridctx_heads WHERE updated_at IS NULL AND generation = 1"
+        swept = "SELECT count(DISTINCT key) = 1 FROM gridctx_blocks"
+        await until(lambda: site.sql.fetchval(f"SELECT ({tombstones}) AND ({swept})"))
         assert await site.sql.fetchval("SELECT array_agg(DISTINCT key) FROM gridctx_blocks") == ["acme\x1eeu\x1fkept"]
         assert (await acme.get("kept")).messages == [LONG]
     assert caplog.messages == []
@@ -167,8 +167,8 @@ async def test_a_store_does_the_whole_job_though_another_roles_janitor_came_firs
 
 async def test_only_a_role_with_every_namespace_can_use_another_grid(site):
     async with gridctx.connect("memory://", site.whole) as whole:
-        await whole.append("chat", 1, durability="archive")
-        await whole.namespace("zeta").append("chat", 1, durability="archive")
+        await whole.append("chat", 1)
+        await whole.namespace("zeta").append("chat", 1)
     with pytest.raises(InvalidError, match="another grid"):
         await gridctx.connect("memory://", site.acme)
 

@@ -73,7 +73,7 @@ async def write_through(fault, address, archive):
             enough = len(acknowledged) + 20
             await wait_for(lambda: len(acknowledged) > enough)
             stop.set()
-    async with gridctx.connect("memory://", archive) as archived:
+    async with gridctx.connect(archive=archive) as archived:
         stored = [message for id in ("chat-0", "chat-1") for message in (await archived.get(id)).messages]
     assert sorted(stored) == sorted(acknowledged)
 
@@ -214,7 +214,8 @@ def test_the_last_flush_connects_anew_after_every_task_was_cancelled(group, redi
 import asyncio, socket, sys, gridctx
 store = gridctx.connect(sys.argv[1], sys.argv[2], flush_interval=999)
 async def main():
-    await store.append(sys.argv[4], "last words")
+    await store.append(sys.argv[4], "first words")
+    await store.append(sys.argv[4], "last words", durability="grid")
     with socket.create_connection(("127.0.0.1", int(sys.argv[3]))) as link:
         link.sendall(b"CLIENT KILL TYPE normal\\r\\n")
         link.recv(99)
@@ -224,5 +225,5 @@ asyncio.run(main())
     arguments = [redis_under_sentinel, sqlite, str(group.primary().port), id]
     run = subprocess.run([sys.executable, "-Wdefault", "-c", script, *arguments], capture_output=True, text=True)
     assert (run.returncode, run.stderr) == (0, "")
-    with gridctx.connect_sync("memory://", sqlite) as archived:
-        assert archived.get(id).messages == ["last words"]
+    with gridctx.connect_sync(archive=sqlite) as archived:
+        assert archived.get(id).messages == ["first words", "last words"]
