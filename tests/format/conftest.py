@@ -15,14 +15,12 @@ from prometheus_client import CollectorRegistry
 from pymongo import MongoClient
 from redis import Redis as RedisClient
 
-import gridctx
 from gridctx.backends.hazelcast.client import Client
 from gridctx.cli.local.redis import Redis
 from tests.postgres_servers import new_name
 
 RELEASES = sorted((Path(__file__).parent / "golden").iterdir())
 ON_SERVERS = "mongodb", "hazelcast", "postgresql", "redis"
-NEVER = 36_500 * 86_400  # or the janitor would evict the heads, which are years old, before a test has read them
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -30,16 +28,16 @@ def release(request):
     return request.param
 
 
+def unpacked(packed, folder):
+    path = folder / packed.stem
+    path.write_bytes(gzip.decompress(packed.read_bytes()))
+    return path
+
+
 @pytest.fixture
 def unpack(release, tmp_path):
     """Return a function from the name of a packed SQLite file to the path of a copy."""
-
-    def copy(name):
-        path = tmp_path / name.removesuffix(".gz")
-        path.write_bytes(gzip.decompress((release / name).read_bytes()))
-        return path
-
-    return copy
+    return lambda name: unpacked(release / name, tmp_path)
 
 
 @pytest.fixture
@@ -99,26 +97,19 @@ def redis_copy(release, tmp_path):
 
 
 @pytest.fixture(params=["sqlite", *(pytest.param(name, marks=pytest.mark.cluster) for name in ON_SERVERS)])
-def tiers(request, release):
-    """The kind of grid, the archive's address, and the grid's if it is another server."""
+def addresses(request, release):
+    """The grid's, if it is another server, and the archive's."""
     kind, fixture = request.param, request.getfixturevalue
     match kind:
         case "sqlite":
-            return kind, f"sqlite:///{fixture('sqlite_copy')}", None
+            return None, f"sqlite:///{fixture('sqlite_copy')}"
         case "mongodb" | "postgresql":
-            return kind, fixture(f"{kind}_copy"), None
+            return None, fixture(f"{kind}_copy")
         case "hazelcast":
-            return kind, fixture("mongodb_copy"), asyncio.run(hazelcast_copy(release, fixture("cluster")))
-    return kind, fixture("postgresql_copy"), fixture("redis_copy")
+            return asyncio.run(hazelcast_copy(release, fixture("cluster"))), fixture("mongodb_copy")
+    return fixture("redis_copy"), fixture("postgresql_copy")
 
 
 @pytest.fixture
 def registry():
     return CollectorRegistry()
-
-
-@pytest.fixture
-async def golden(tiers, registry):
-    _, archive, grid = tiers
-    async with gridctx.connect(grid, archive, registry=registry, idle_after=NEVER, timeout=60) as store:
-        yield store

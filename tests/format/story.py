@@ -12,19 +12,29 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from gridctx.chain.block import BlockRef
-from gridctx.chain.head import Head
+from gridctx.chain.head_format import decode_head
 from tests.format.classes import Address, Order, Step
-from tests.world import EPOCH, World
+from tests.world import EPOCH, NEVER, VirtualLoop, World
 
 CENTURY = 36_500 * 86_400
 SKEW = int(datetime(2025, 1, 1, tzinfo=UTC).timestamp()) - EPOCH
 
 
-async def tell():
+def told():
     """Return a world whose last writer has died with commits unflushed and a lock held."""
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        return runner.run(_tell())
+
+
+async def _node(world, skew=SKEW, **settings):
+    """It flushes only when told to. Once it has died, a replica that opens the store waits a second for it."""
+    return await world.node(skew=skew, flush_interval=NEVER, janitor=False, janitor_interval=0.25, **settings)
+
+
+async def _tell():
     world = World()
-    store = await world.quiet_node(skew=SKEW, service="golden")
-    await _deleted(world, store)  # first, since a janitor from the next century would clear everything else away
+    store = await _node(world, service="golden")
+    await _deleted(world, store)
     await _values(store)
     await _views(store)
     await _long(world)
@@ -34,10 +44,12 @@ async def tell():
     await store.flush()
     await asyncio.sleep(1)
 
-    last = await world.quiet_node(skew=SKEW, lock_lease=CENTURY, seal_bytes=500_000)
+    last = await _node(world, lock_lease=CENTURY, seal_bytes=500_000)
     await _large(world, last)
-    await last.append("long", "unflushed")
-    await last.append("only in the grid", "one", "two")
+    await last.prewarm(["long"])
+    await last.append("long", "unflushed", durability="grid")
+    await last.append("only in the grid", "one")  # from format 2 on, the archive has every context's first commit
+    await last.append("only in the grid", "two", durability="grid")
     with mock.patch("gridctx.turns.lock._HOST", "host"), mock.patch("os.getpid", return_value=1):
         ctx = await last.open("locked", lock=True).__aenter__()
     ctx.messages.append("under the lock")
@@ -46,8 +58,8 @@ async def tell():
         await node.crash()
     assert world.grid.blocks
     assert any(key.endswith("expired") for key in world.archive.heads)
-    assert world.row("only in the grid") is None
-    assert Head.decode(world.in_grid("locked")).lock
+    assert (world.head("long").version, world.head("only in the grid").version) == (25, 1)
+    assert decode_head(world.in_grid("locked")).lock
     return world
 
 
@@ -89,7 +101,7 @@ async def _views(store):
     shop = store.namespace("shop").namespace("eu")
     await shop.as_owner("ana").append("chat/é", "hers", ttl=CENTURY)
     await asyncio.sleep(1)
-    await shop.as_owner("bo").append("other", "his", durability="archive")
+    await shop.as_owner("bo").append("other", "his")
     await shop.as_owner("ana").append("expired", "gone", ttl=86_400)
     await shop.update("keyed", lambda ctx: ctx.slots.setdefault("receipt", "R-1"), key="pay-1")
 
@@ -102,16 +114,16 @@ async def _chained(store):
 
 
 async def _rewritten(world):
-    store = await world.quiet_node(skew=SKEW, keep_history=1, ttl=CENTURY)
+    store = await _node(world, keep_history=1, ttl=CENTURY)
     await store.append("rewritten", "a secret", key="trimmed")
     await store.append("rewritten", "kept")
     assert await store.trim(["rewritten"]) == await store.redact("rewritten", "secret") == 1
     await store.close()
-    await (await world.quiet_node(skew=SKEW, keep_history="all")).trim(["rewritten"])  # or a janitor would go on
+    await (await _node(world, keep_history="all")).trim(["rewritten"])  # or a janitor would go on
 
 
 async def _long(world):
-    store = await world.quiet_node(skew=SKEW, seal_bytes=100)
+    store = await _node(world, seal_bytes=100)
     await store.append("long", "first", key="greeting")
     for number in range(24):
         async with store.open("long") as ctx:
@@ -126,28 +138,28 @@ async def _long(world):
 async def _large(world, store):
     await store.append("large", "x" * 1_100_000)
     assert await store.seal_and_evict("large")
-    await store.append("large", "y" * 1_100_000, durability="archive")
+    await store.append("large", "y" * 1_100_000)
     head = world.head("large")
     assert ".t" in head.spans[0].ref.name
     assert isinstance(head.links[0].data, BlockRef)
 
 
 async def _rescued(world, store):
-    await store.update("rescued", lambda ctx: ctx.slots.update(step="start"), durability="archive")
-    other_side = await world.quiet_node(grid=world.split(), skew=SKEW)
-    for side, name in ((store, "won"), (other_side, "lost")):
-        async with side.open("rescued") as ctx:
+    await store.update("rescued", lambda ctx: ctx.slots.update(step="start"))
+    loser = await _node(world, durability="grid")
+    for writer, name in ((loser, "lost"), (store, "won")):
+        async with writer.open("rescued") as ctx:
             ctx.messages.append(name)
             ctx.slots["step"] = name
-    await store.flush()
-    await other_side.flush()
+        world.set_grid("rescued", None)
+    await loser.flush()
     assert await store.evict("rescued")
 
 
 async def _deleted(world, store):
-    in_a_century = await world.quiet_node(skew=SKEW + CENTURY)
+    in_a_century = await _node(world, skew=SKEW + CENTURY)
     for id in ("deleted", "reborn"):
-        await store.append(id, "secret", durability="archive")
+        await store.append(id, "secret")
         await in_a_century.delete(id)
         assert await store.evict(id)
     await in_a_century.close()

@@ -1,5 +1,7 @@
 """Stores that earlier releases wrote read as they did then, and take new commits. See `story.py` for their content."""
 
+import sqlite3
+from contextlib import closing
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from uuid import UUID
@@ -8,7 +10,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from gridctx import LockedError
+from tests.format import driver, reader
 from tests.format.classes import Address, Order, Step
+from tests.format.upgrading import connect, finish_upgrade
 
 SLOTS = {
     "constants": [None, True, False],
@@ -48,11 +52,29 @@ def minute(time):
     return time.replace(second=0, microsecond=0)
 
 
-async def test_a_golden_store_reads_as_it_was_written_and_goes_on(golden, tiers, registry):
+@pytest.mark.parametrize("is_upgraded", [False, True], ids=["as left", "upgraded"])
+async def test_a_golden_store_reads_as_it_was_written_and_goes_on(
+    release, addresses, is_upgraded, sqlite_copy, registry
+):
     """One test, since a copy on a sharded MongoDB takes seconds to set up."""
-    await check_snapshot_and_merged_blocks(golden)
-    tier = "grid" if tiers[0] in ("hazelcast", "redis") else "archive"  # only these cache blocks
-    assert registry.get_sample_value("gridctx_reads_total", {"tier": tier}) == 1
+    with closing(sqlite3.connect(sqlite_copy)) as db:
+        tips = {id: reader.read(db, f"\x1f{id}").tips for id in MESSAGES}
+    is_upgraded |= release.name != "0.1.0"  # after a fault, commits of grid durability wait for a janitor
+    if is_upgraded:
+        await finish_upgrade(addresses, timeout=60)
+    async with connect(addresses, registry=registry, janitor=False, timeout=60) as golden:
+        exported = {record["id"]: record["messages"] async for record in golden.export() if not record["namespace"]}
+        assert exported == MESSAGES
+        await check_snapshot_and_merged_blocks(golden)
+        if not is_upgraded:
+            tier = "grid" if addresses[0] else "archive"  # a database caches no blocks
+            assert registry.get_sample_value("gridctx_reads_total", {"tier": tier}) == 1
+        assert {summary.id async for summary in golden.list()} == set(MESSAGES)
+        assert {id: await driver.tips(golden, id) for id in MESSAGES} == tips
+        await check_all(golden)
+
+
+async def check_all(golden):
     await check_values(golden)
     await check_namespaces_owners_and_lifetimes(golden.namespace("shop").namespace("eu"))
     await check_keys(golden)

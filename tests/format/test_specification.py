@@ -1,92 +1,34 @@
-"""A second reader, which follows `docs/format.md` and reads with no code of gridctx."""
+"""A reader that follows `docs/format.md` reads what each release wrote, and what this code writes."""
 
-import hmac
+import asyncio
 import sqlite3
-import struct
 from contextlib import closing
-from hashlib import sha256
-from zlib import crc32
 
-import lz4.block
-import msgpack
 import pytest
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from msgpack import ExtType
 
-import gridctx
-
-HEAD, COMMIT, BLOCK, SNAPSHOT = 1, 3, 4, 5
-INSTANCE = ExtType(8, b"")
-
-
-def body_of(record, kind):
-    magic, version, found, codec, key, length, checksum = struct.unpack_from(">BBBBHII", record)
-    assert (magic, version, found, key, checksum) == (0xC1, 1, kind, 0, crc32(record[:10] + record[14:]))
-    return lz4.block.decompress(record[14:], uncompressed_size=length) if codec else record[14:]
+from tests.format import driver, reader
+from tests.format.conftest import RELEASES, unpacked
+from tests.format.reader import INSTANCE
+from tests.format.story import told
+from tests.format.upgrading import connect
+from tests.format.write_golden import copy
 
 
-def decode(data):
-    """Extensions and tags stay as they are. A key that is an array becomes its `repr`."""
-
-    def to_dict(pairs):
-        return {repr(key) if isinstance(key, list) else key: value for key, value in pairs}
-
-    return msgpack.unpackb(data, strict_map_key=False, unicode_errors="surrogatepass", object_pairs_hook=to_dict)
-
-
-def apply(document, kind, path, value, guard, start=None, removed=None):
-    parent = document
-    for step in path[:-1]:
-        parent = parent[step]
-        if isinstance(parent, list) and parent[:1] == [INSTANCE]:
-            parent = parent[2]
-    last = path[-1]
-    if kind == 0:
-        parent[last] = value
-    elif kind == 1:
-        del parent[last]
-    elif kind == 2:
-        parent[last] += value
+@pytest.fixture(scope="module", params=[*RELEASES, None], ids=lambda folder: folder.name if folder else "this code")
+def db(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("specification")
+    if request.param:
+        path = unpacked(request.param / "sqlite.db.gz", folder)
     else:
-        parent[last] = parent[last][:start] + value + parent[last][start + removed :]
+        path = folder / "store.db"
+        asyncio.run(copy(told(), None, f"sqlite:///{path}"))
+    with closing(sqlite3.connect(path)) as connection:
+        yield connection
 
 
 def read(db, key):
-    def fetch(reference, kind):
-        name, pieces, size = reference
-        query = "SELECT data FROM gridctx_blocks WHERE key = ? AND name = ?"
-        record = b"".join(db.execute(query, (key, f"{name}.{index}")).fetchone()[0] for index in range(pieces))
-        assert name.endswith(sha256(record).digest()[:8].hex())
-        body = body_of(record, kind)
-        assert len(body) == size
-        return decode(body)
-
-    found = db.execute("SELECT value FROM gridctx_grid WHERE key = ?", (key,)).fetchone()
-    found = found or db.execute("SELECT data FROM gridctx_heads WHERE key = ?", (key,)).fetchone()
-    head = decode(body_of(found[0], HEAD))
-    spans, snapshot, _, tips, commits = head[2:7]
-    runs = [(fetch(reference, BLOCK), tip) for reference, _, tip, _ in spans]
-    runs += [
-        ([body_of(data, COMMIT)] if isinstance(data, bytes) else fetch(data, BLOCK), tips[12 * index :][:12])
-        for index, data in enumerate(commits)
-    ]
-    document = fetch(snapshot[0], SNAPSHOT)[1] if snapshot else {"messages": [], "slots": {}, "user": {}, "state": {}}
-    version, tip = 0, bytes(12)
-    for bodies, stated_tip in runs:
-        for body in bodies:
-            version, tip = version + 1, sha256(tip + body).digest()[:12]
-            if not snapshot or version > snapshot[1]:
-                for operation in decode(body[12:])[4]:
-                    apply(document, *operation)
-        assert tip == stated_tip
-    assert (len(head), head[11]) == (20, len(document["messages"]))
-    return document
-
-
-@pytest.fixture
-def db(sqlite_copy):
-    with closing(sqlite3.connect(sqlite_copy)) as connection:
-        yield connection
+    return reader.read(db, key).document
 
 
 def test_chains_read_as_specified(db):
@@ -94,6 +36,7 @@ def test_chains_read_as_specified(db):
     assert read(db, "\x1flarge")["messages"] == ["x" * 1_100_000, "y" * 1_100_000]
     assert read(db, "\x1fonly in the grid")["messages"] == ["one", "two"]
     assert read(db, "\x1frescued")["slots"] == {"step": "won"}
+    assert read(db, "\x1frewritten")["messages"] == ["a ******", "kept"]
     assert read(db, "\x1fdeleted")["messages"] == []
     assert read(db, "shop\x1eeu\x1fchat/é")["messages"] == ["hers"]
 
@@ -114,16 +57,44 @@ def test_values_are_encoded_as_specified(db):
     assert slots["address"][2] == {"city": "Oslo", "floor": 0, "*set": ["city", "door"], "*extra": {"door": "B"}}
 
 
-def test_records_are_encrypted_as_specified(tmp_path):
-    def mac(key, data):
-        return hmac.digest(key, data, "sha256")
+@pytest.mark.parametrize("secret", [None, bytes(range(32))], ids=["clear", "encrypted"])
+async def test_a_row_reads_as_specified_after_every_turn(tmp_path, secret):
+    path, frame_counts = tmp_path / "store.db", set()
+    async with connect((None, f"sqlite:///{path}"), encryption_keys=secret, seal_bytes=400) as store:
+        with closing(sqlite3.connect(path)) as db:
+            for number in range(20):
+                async with store.open("chat", lock=number % 3 == 0, ttl=1000 + number) as ctx:
+                    ctx.messages.append(f"message {number}")
+                    ctx.slots["turn"] = number
+                await store.flush()  # which waits for sealing
+                found = reader.read(db, "\x1fchat", secret)
+                assert found.document == {"messages": ctx.messages, "slots": ctx.slots, "user": {}, "state": {}}
+                assert found.tips == await driver.tips(store, "chat")
+                head = reader.read_head(db, "\x1fchat", secret)
+                assert (head["ttl"], head["lock"]) == ((1000 + number) * 1_000_000, None)
+                [(row,)] = db.execute("SELECT data FROM gridctx_heads WHERE key = ?", ("\x1fchat",))
+                frame_counts.add(len(list(reader.frames(row))))
+    assert head["spans"]
+    assert {1, 3} <= frame_counts
 
-    key, place = bytes(range(32)), b"\x1fchat"
-    with gridctx.connect_sync(f"sqlite:///{tmp_path}/a.db", encryption_keys=key) as store:
-        store.append("chat", "Hello")
-    with closing(sqlite3.connect(tmp_path / "a.db")) as db:
-        [(stored,)] = db.execute("SELECT data FROM gridctx_heads")
-    assert stored[:6] == b"\xc1\x01\x08\x00" + mac(key, b"gridctx id")[:2]
-    salt, rest = stored[14:38], stored[38:]
-    data = AESGCM(mac(mac(key, b"gridctx keys"), salt)).decrypt(bytes(12), rest, place)
-    assert (data[:3], salt) == (b"\xc1\x01\x01", mac(mac(key, b"gridctx salts"), b"\0\0\0\5" + place + data)[:24])
+
+async def test_the_records_of_a_store_and_of_its_grid_are_as_specified(tmp_path):
+    def value(file, query, key):
+        with closing(sqlite3.connect(tmp_path / file)) as db:
+            [(data,)] = db.execute(f"SELECT {query} WHERE key = ?", (key,))
+        return data
+
+    addresses = f"sqlite:///{tmp_path}/grid.db", f"sqlite:///{tmp_path}/archive.db"
+    async with connect(addresses, janitor_interval=3) as store:
+        await store.append("chat", "Hello")
+        in_archive = value("archive.db", "data FROM gridctx_heads", "\U0010ffffstore")
+        in_grid, roster, head = (
+            value("grid.db", "value FROM gridctx_grid", key) for key in ("\U0010ffffstore", "roster", "\x1fchat")
+        )
+    name, epoch, incarnation, retired, [member], *rest = reader.decode(reader.body_of(in_archive, reader.STORE))
+    assert (len(name), len(incarnation), retired, rest) == (8, 8, epoch - 1, [0, False, 0, False])
+    assert member[2:] == [12_000_000, incarnation, 0, True]
+    assert reader.decode(reader.body_of(in_grid, reader.GRID))[0] == name
+    assert reader.body_of(roster, reader.GRID) == b""
+    fields = reader.head_of(head)
+    assert [fields[field] for field in ("epoch", "confirmed", "unflushed", "store")] == [epoch, True, 0, name]

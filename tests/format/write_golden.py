@@ -1,6 +1,7 @@
-"""Write this version's golden stores: `python -m tests.format.write_golden`. It starts its servers on loopback.
+"""Write this version's golden stores: `python -m tests.format.write_golden [FOLDER]`.
 
-Each release adds a folder, and no folder is ever rewritten: it stands for data that users have.
+It starts its servers on loopback. Each release adds a folder to `golden`, and no folder is ever rewritten: it stands
+for data that users have.
 """
 
 import asyncio
@@ -25,9 +26,8 @@ from gridctx.cli.local.mongo import ShardedMongo
 from gridctx.cli.local.redis import Redis
 from tests.format.application_story import tell_applications
 from tests.format.memory_story import tell_memory
-from tests.format.story import tell
+from tests.format.story import told
 from tests.postgres_servers import running_postgres
-from tests.world import VirtualLoop
 
 GOLDEN = Path(__file__).parent / "golden"
 _ONLY_FOR_NEW_SERVERS = re.compile(rb"^(\\(un)?restrict|SET transaction_timeout) .*\n", re.MULTILINE)
@@ -100,11 +100,10 @@ def told_file(tell, path):
 
 
 def main():
-    folder = GOLDEN / version("gridctx")
+    folder = Path(sys.argv[1]) if sys.argv[1:] else GOLDEN / version("gridctx")
     if folder.exists():
         sys.exit(f"{folder} exists, and a golden store is never rewritten")
-    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
-        world = runner.run(tell())
+    world = told()
     with tempfile.TemporaryDirectory() as scratch:
         files = {
             "sqlite.db.gz": sqlite_file(world, Path(scratch)),
