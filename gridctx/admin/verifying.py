@@ -23,11 +23,12 @@ from gridctx.chain.head import Head
 from gridctx.chain.head_format import decode_head
 from gridctx.chain.keys import split_key
 from gridctx.chain.row import for_archive
-from gridctx.chain.shedding import newest_shed, refilled
+from gridctx.chain.shedding import refilled
 from gridctx.chain.state import State
 from gridctx.errors import CorruptError
 from gridctx.tiers.archive import Archived
 from gridctx.tiers.blocks import Blocks
+from gridctx.tiers.heads import has_gone_back
 from gridctx.tiers.reader import Reader
 from gridctx.turns.replica import Replica
 from gridctx.values.codec import same
@@ -112,10 +113,9 @@ class _Look(Blocks):
         return head if head.store in (self._tiers.trust.record.name, b"") else None
 
     def _is_behind(self, active: Head, archived: Head) -> bool:
-        """Generations and blocks come from the archive, so the grid can only be ahead in them by a fault there."""
-        is_behind = (archived.generation, archived.sealed) < (active.generation, active.sealed)
-        is_behind |= archived.generation == active.generation and archived.version < newest_shed(active)
-        if is_behind := is_behind and bool(newest_shed(active) or archived.version):
+        """Say whether the archive lacks what the grid's head has seen there, which only a fault of its own explains."""
+        has_lost_row = active.is_confirmed and self._is_relied_on(active) and archived == Head()
+        if is_behind := has_lost_row or has_gone_back(archived, active):
             self._faults.append(Fault("damage", "archive", "its head is lost, or older than one that it has held"))
         return is_behind
 

@@ -192,7 +192,9 @@ class Flusher:
         kept, stored = self.backlog.kept(key), self.backlog.last_written(key)
         if stored and self._tiers.grid.is_reachable:
             data, cached = await self._heads.read_cached(key)
-            stored = StoredHead(cached, cached.epoch, data, cached) if cached and cached.is_confirmed else None
+            epoch = stored.epoch
+            is_usable = cached and cached.is_confirmed and cached.epoch == epoch
+            stored = StoredHead(cached, epoch, data, cached) if cached and is_usable else None
         if stored and stored.head.unflushed:
             with self._queues.join(key) as queue:
                 async with queue.lock:

@@ -190,7 +190,7 @@ class Heads:
     def _winner(self, cached: Head, row: Head, epoch: int) -> Head:
         """Return the grid's head if it has all that the archive's has and more to offer, or else the archive's."""
         is_current = cached.epoch == epoch > 0
-        if _has_gone_back(row, cached):
+        if has_gone_back(row, cached):
             if is_current and cached.is_confirmed:
                 self._trust.note_archive_has_gone_back()
             return row
@@ -252,7 +252,7 @@ def _keeps_its_claim(cached: Head, winner: Head, row: Head, epoch: int) -> bool:
     return has_won and cached.epoch == epoch and (not cached.is_confirmed or cached.claim == row.claim)
 
 
-def _has_gone_back(archived: Head, cached: Head) -> bool:
+def has_gone_back(archived: Head, cached: Head) -> bool:
     """Generations, blocks and rewrites come from the archive, so only a restore puts the grid ahead in them."""
     if archived.generation != cached.generation:
         is_purged = not (archived.version or newest_shed(cached))  # a tombstone has served its time

@@ -25,6 +25,7 @@ T = TypeVar("T")
 log = logging.getLogger("gridctx")
 
 _LONGEST_GOODBYE = 2.0
+_MOST_MISSES = 2  # of one block, each followed by a flush; a grid fault can undo one flush
 
 
 class FetchError(GridctxError):
@@ -94,6 +95,7 @@ class Replica:
         """Repeat `attempt` while tiers fail, until the deadline. It has to be harmless to repeat."""
         failure: GridctxError | None = None
         missed: MissingBlockError | None = None
+        misses: list[str] = []
         failures = 0
         try:
             with self.tiers.deadline(extra) as deadline:
@@ -104,11 +106,10 @@ class Replica:
                             missed = None
                         return await attempt()
                     except MissingBlockError as error:
-                        if missed or not key:
+                        if missed or not key or misses.count(error.piece) == _MOST_MISSES:
                             raise
                         missed = error
-                        await self.runtime.back_off(failures)
-                        failures += 1
+                        misses.append(error.piece)
                     except (BacklogError, FetchError) as error:
                         raise UnavailableError(str(error)) from error.__cause__
                     except (UnavailableError, OutcomeUnknownError) as error:
