@@ -2,7 +2,7 @@
 groups:
   - name: gridctx
     rules:
-      # No `for`: a fault loses its commits in one moment.
+      # Only commits of grid durability can be lost. No `for`: a fault loses its commits in one moment.
       - alert: GridctxLossRateHigh
         expr: >-
           sum by (job) (rate(gridctx_missing_commits_total[10m]))
@@ -38,7 +38,7 @@ groups:
           summary: "{{ $labels.job }}: the p99 of a write to the archive is {{ $value | humanizeDuration }}"
           runbook: docs/runbook.md#gridctxpersistslow
 
-      # Ten times the default flush_interval.
+      # For commits of grid durability: ten times the default flush_interval.
       - alert: GridctxFlushStalled
         expr: gridctx_oldest_unflushed_seconds > 10
         for: 1m
@@ -57,3 +57,13 @@ groups:
         annotations:
           summary: '{{ $labels.job }}: {{ $value | printf "%.0f" }} attempts on contexts of others in 10 minutes'
           runbook: docs/runbook.md#gridctxforeignaccesses
+
+      # Replicas leave the grid together. They try a full grid again and again, so a moment with it must not count.
+      - alert: GridctxWithoutGrid
+        expr: max by (job) (avg_over_time(gridctx_without_grid[1m])) > 0.5
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job }}: the replicas are working on the archive alone"
+          runbook: docs/runbook.md#gridctxwithoutgrid

@@ -1,4 +1,4 @@
-# Run with `promtool test rules alerts_test.yml`. Samples are a minute apart: "0+5x30" rises by 5 each minute.
+# Run with `promtool test rules alerts_test.yml`. Samples are `interval` apart: "0+5x30" rises by 5 at each.
 rule_files:
   - alerts.yml
 
@@ -133,6 +133,28 @@ tests:
     promql_expr_test:
       - { eval_time: 60m, expr: "count_over_time(ALERTS[1h])", exp_samples: [] }
 
+  - name: five minutes without the grid fire once for a job, despite moments with it, and end when it is back
+    interval: 15s
+    input_series:
+      - { series: 'gridctx_without_grid{job="down", instance="a"}', values: 0+0x3 1+0x31 0+0x12 }
+      - { series: 'gridctx_without_grid{job="down", instance="b"}', values: 0+0x3 1+0x31 0+0x12 }
+      - { series: 'gridctx_without_grid{job="full", instance="a"}', values: 0+0x3 1+0x7 0 1+0x10 0 1+0x10 0+0x12 }
+      - { series: 'gridctx_without_grid{job="restarted", instance="a"}', values: 0+0x3 1+0x15 0+0x28 }
+    alert_rule_test:
+      - { eval_time: 6m, alertname: GridctxWithoutGrid, exp_alerts: [] }
+      - eval_time: 7m
+        alertname: GridctxWithoutGrid
+        exp_alerts:
+          - exp_labels: { job: down, severity: warning }
+            exp_annotations:
+              summary: "down: the replicas are working on the archive alone"
+              runbook: docs/runbook.md#gridctxwithoutgrid
+          - exp_labels: { job: full, severity: warning }
+            exp_annotations:
+              summary: "full: the replicas are working on the archive alone"
+              runbook: docs/runbook.md#gridctxwithoutgrid
+      - { eval_time: 10m, alertname: GridctxWithoutGrid, exp_alerts: [] }
+
   - name: a replica that falls idle, then restarts, raises nothing
     interval: 1m
     input_series:
@@ -144,6 +166,7 @@ tests:
       - { series: 'gridctx_persist_seconds_bucket{job="shop", le="0.5"}', values: 50+0x19 0+0x20 }
       - { series: 'gridctx_persist_seconds_bucket{job="shop", le="+Inf"}', values: 50+0x19 0+0x20 }
       - { series: 'gridctx_oldest_unflushed_seconds{job="shop"}', values: 0+0x40 }
+      - { series: 'gridctx_without_grid{job="shop"}', values: 0+0x19 1 0+0x19 }
       - { series: 'gridctx_foreign_accesses_total{job="shop"}', values: 500+0x19 0+0x20 }
     promql_expr_test:
       - { eval_time: 40m, expr: "count_over_time(ALERTS[1h])", exp_samples: [] }

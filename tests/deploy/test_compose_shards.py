@@ -70,4 +70,4 @@ def test_the_archive_sets_itself_up_and_a_second_run_changes_nothing(services, n
         counts = [shard["count"] for shard in stats]
     assert len(counts) == 2
     assert all(counts)
-    assert sum(counts) == 40
+    assert sum(counts) == 40 + 1  # the store record

@@ -7,29 +7,37 @@ from itertools import cycle
 
 import pytest
 
+import gridctx
 from examples.demo.replica import Replica
 from tests.cli.support import eventually
 from tests.deploy.prometheus import Prometheus
-from tests.deploy.support import ALERTS, DASHBOARD, QUERIES
-from tests.examples.support import CONVERSATION, on_sqlite
+from tests.deploy.support import ALERTS, DASHBOARD, QUERIES, with_a_grid
+from tests.examples.support import CONVERSATION
 
 pytestmark = pytest.mark.cluster
 
 
 @pytest.fixture(scope="module")
-def prometheus(tmp_path_factory):
+def variables(tmp_path_factory):
+    """Only commits of grid durability have a flush lag to show."""
+    return with_a_grid(tmp_path_factory.mktemp("store")) | {"GRIDCTX_DURABILITY": "grid"}
+
+
+@pytest.fixture(scope="module")
+def prometheus(variables, tmp_path_factory):
     folder = tmp_path_factory.mktemp("queries")
     with (
-        Replica(folder / "a", on_sqlite(folder)) as a,
-        Replica(folder / "b", on_sqlite(folder)) as b,
+        Replica(folder / "a", variables) as a,
+        Replica(folder / "b", variables) as b,
         Prometheus(folder / "prometheus", [a.address, b.address]) as server,
     ):
         # A rate needs a sample from before the turns, and one from after their flush.
         assert eventually(lambda: server.values("gridctx_commits_total") == [0, 0])
         for replica, text in zip(cycle([a, b]), CONVERSATION):
             replica.say(text, "chat")
-        flushed = json.loads(a.request("GET", "/chat", "chat").text)["version"] - 1  # a claim has no flush lag
-        assert eventually(lambda: server.values("sum(gridctx_flush_lag_seconds_count)") == [flushed])
+        version = json.loads(a.request("GET", "/chat", "chat").text)["version"]
+        assert eventually(lambda: server.values("sum(gridctx_commits_total)") == [version])
+        assert eventually(lambda: server.values("sum(gridctx_flush_lag_seconds_count) > 0"))
         yield server
 
 
@@ -68,3 +76,13 @@ def test_the_server_evaluates_every_alert(prometheus):
 def test_the_persist_threshold_is_a_buckets_bound(prometheus):
     threshold = ALERTS["GridctxPersistSlow"]["expr"].rpartition(">")[2].strip()
     assert_has_numbers(prometheus, f'gridctx_persist_seconds_bucket{{le="{threshold}"}}')
+
+
+def test_a_process_without_the_grid_shows_on_every_replica(prometheus, variables):
+    def both_report(value):
+        return eventually(lambda: prometheus.values("gridctx_without_grid") == [value, value])
+
+    assert both_report(0)
+    with gridctx.connect_sync(archive=variables["GRIDCTX_ARCHIVE"], handle_sigterm=False):
+        assert both_report(1)
+    assert both_report(0)

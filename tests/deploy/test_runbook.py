@@ -5,6 +5,8 @@ import os
 import re
 import shlex
 import signal
+import sqlite3
+from contextlib import closing
 
 import pytest
 from prometheus_client import CollectorRegistry
@@ -12,8 +14,7 @@ from prometheus_client import CollectorRegistry
 import gridctx
 from examples.demo.replica import ROOT
 from gridctx.cli import main
-from tests.deploy.support import ALERTS
-from tests.examples.support import on_sqlite
+from tests.deploy.support import ALERTS, with_a_grid
 
 SECRET = "sk-live-8f3kQz91"
 MESSAGES = ["Hello", f"My key is {SECRET}", "nonsense"]
@@ -25,7 +26,7 @@ RECIPES = dict(re.findall(r"^### ([^\n]*)\n.*?```sh\n(.*?)```", RUNBOOK, re.MULT
 def store(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith("GRIDCTX_")]:
         monkeypatch.delenv(name)
-    for name, value in on_sqlite(tmp_path).items():
+    for name, value in with_a_grid(tmp_path).items():
         monkeypatch.setenv(name, value)
     with gridctx.connect_sync(registry=CollectorRegistry(), handle_sigterm=False) as store:
         for message in MESSAGES:
@@ -72,6 +73,19 @@ def test_a_user_is_removed(store, run):
     store.namespace("shop").as_owner("ada").append("order", "Where is it?")
     run(RECIPES["Remove a user's data"])
     assert (store.get("chat-42"), store.namespace("shop").get("order")) == (None, None)
+
+
+def test_the_store_goes_on_from_a_backup(store, run, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRIDCTX_JANITOR_INTERVAL", "0.1")  # the command watches the grid for three of these
+    with closing(sqlite3.connect(tmp_path / "contexts.db")) as archive, closing(sqlite3.connect(":memory:")) as backup:
+        archive.backup(backup)
+        store.append("chat-42", "after the backup")
+        store.close()
+        backup.backup(archive)
+    assert "1 head dropped" in run(RECIPES["Restore the archive from a backup"])
+    with gridctx.connect_sync(registry=CollectorRegistry(), handle_sigterm=False) as restarted:
+        restarted.append("chat-42", "after the restore")
+        assert restarted.get("chat-42").messages == [*MESSAGES, "after the restore"]
 
 
 def test_the_nightly_line_loads_a_context(store, run):
