@@ -67,3 +67,13 @@ groups:
         annotations:
           summary: "{{ $labels.job }}: the replicas are working on the archive alone"
           runbook: docs/runbook.md#gridctxwithoutgrid
+
+      # A failing grid is left within seconds, so calls that run out of time mean the archive.
+      - alert: GridctxCallsFailing
+        expr: sum by (job) (increase(gridctx_timeouts_total[1m])) > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.job }}: calls are running out of time"
+          runbook: docs/runbook.md#gridctxcallsfailing

@@ -155,6 +155,21 @@ tests:
               runbook: docs/runbook.md#gridctxwithoutgrid
       - { eval_time: 10m, alertname: GridctxWithoutGrid, exp_alerts: [] }
 
+  - name: calls that keep running out of time fire, and a few of them do not
+    interval: 15s
+    input_series:
+      - { series: 'gridctx_timeouts_total{job="down"}', values: 0+0x3 5+5x16 }
+      - { series: 'gridctx_timeouts_total{job="blip"}', values: 0+0x3 9+0x16 }
+    alert_rule_test:
+      - { eval_time: 2m, alertname: GridctxCallsFailing, exp_alerts: [] }
+      - eval_time: 4m
+        alertname: GridctxCallsFailing
+        exp_alerts:
+          - exp_labels: { job: down, severity: critical }
+            exp_annotations:
+              summary: "down: calls are running out of time"
+              runbook: docs/runbook.md#gridctxcallsfailing
+
   - name: a replica that falls idle, then restarts, raises nothing
     interval: 1m
     input_series:

@@ -35,9 +35,9 @@ class _Run:
         self._is_terminal = sys.stderr.isatty()
 
     async def check(self, key: str, *, is_headless: bool = False) -> int:
-        """A key that has no row may have been met before, in the grid."""
+        """A key that had no row may have one by now, or may have been met before, in the grid."""
         exists, commits, blocks, faults = await verifying.verify(self._replica, key)
-        if is_headless and (exists or key in self._reported):
+        if is_headless and ((exists and not faults) or key in self._reported):
             return 0
         leftovers = sum(fault.kind == "leftover" for fault in faults)
         is_damaged, is_absent = len(faults) > leftovers, self._are_named and not (exists or faults)

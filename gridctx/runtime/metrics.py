@@ -62,6 +62,7 @@ class Metrics:
         )
         self.fetched = counter("fetched", "Contexts that on_miss has brought from the old store.")
         self.foreign_accesses = counter("foreign_accesses", "Attempts on a context that is someone else's.")
+        self.timeouts = counter("timeouts", "Calls that gave up at their deadline, because a tier was failing.")
         self.upkeep_failures = counter("upkeep_failures", "Flushes and janitor tasks that failed.")
 
         self.context_size = histogram("context_size_bytes", "Encoded size of a context after a commit.", _BYTES)

@@ -29,7 +29,7 @@ log = logging.getLogger("gridctx")
 PATIENCE = 1.0
 """The seconds that a request may take."""
 _LONGEST_REST = 30
-_UNTIL_REPLACED = 60  # seconds; the compare-and-set that follows takes the expiry away
+_TEN_YEARS = 10 * 365 * 86400
 
 
 class GridTier:
@@ -146,14 +146,16 @@ class GridTier:
         self.on_change()
 
     async def write(self, key: str, change: Callable[[bytes | None], bytes]) -> bytes:
-        """Change a record that never expires, and return it."""
+        """Change one of the store's own records, and return it. To lose it does no harm, so it needs no backup."""
+        server = self.server
         while True:
-            old = await self.ask(self.server.get(key))
+            old = await self.ask(server.get(key))
             new = change(old)
             if old is None:
-                old = await self.ask(self.server.put_if_absent(key, new, _UNTIL_REPLACED), OutcomeUnknownError)
-                old, new = (new, new) if old is None else (old, change(old))
-            if await self.ask(self.server.replace_if_same(key, old, new), OutcomeUnknownError):
+                is_written = await self.ask(server.put_if_absent(key, new, _TEN_YEARS), OutcomeUnknownError) is None
+            else:
+                is_written = await self.ask(server.replace_expiring(key, old, new, _TEN_YEARS, {}), OutcomeUnknownError)
+            if is_written:
                 return new
 
     def give_up(self, problem: str | None) -> None:

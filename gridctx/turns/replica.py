@@ -123,6 +123,7 @@ class Replica:
                 raise
         except CorruptError as error:
             raise CorruptError(f"{describe(key)}: {error}" if key else str(error)) from None
+        self.metrics.timeouts.inc()
         about = f"{describe(key)}: " if key else ""
         cause = failure or f"the archive at {self.tiers.archive.address} is slow or silent"
         raise UnavailableError(f"{about}gave up after {self.settings.timeout:g} s: {cause}") from failure

@@ -53,6 +53,7 @@ LONGEST_SKEW = 1.0
 FOCUSES = {
     "loads": (["append", "get", "get", "evict"], ["key lost"], ["delayed"], ["stall"]),
     "failing grids": (["append", "get", "count", "delete"], GRID_FAULTS + GRID_OUTAGES, [], []),
+    "outages": (["append", "get", "count"], ["grid outage", "grid full"], [], []),
     "cut off": (["append", "get"], ["split brain", "archive outage", "record outage"], [], []),
     "deletes": (["append", "evict", "evict", "delete", "delete"], [], ["stall"], ["stall"]),
     "minted ids": (["minted_turn"], [], ["delayed", "lost reply", "stall"], []),
@@ -64,7 +65,7 @@ FOCUSES = {
     "retries": (["append"], ["grid outage"], ["run twice"], []),
 }
 ARCHIVE_SHARES = {"rescues": [0, 0.3], "dead writers": [0, 0.3], "loads": [1], "failing grids": [1], "cut off": [1]}
-FOCUS_CYCLE = 30  # of this many seeds in a row, the first have a focus each
+FOCUS_CYCLE = 32  # of this many seeds in a row, the first have a focus each
 REGISTRY = CollectorRegistry()
 
 
@@ -182,7 +183,7 @@ class Run:
         }
 
         self.is_polled = self.work is Call and self.settings["durability"] == "archive" and rng.random() < 0.6
-        self.fault_pause = rng.choice([0.1 + 4 * self.pause] * 3 + [6])
+        self.fault_pause = 6 if focus == "outages" or rng.random() < 0.2 else 0.1 + 4 * self.pause
 
         self.record, self.ledger = Record(), Ledger(self)
         self.archive = MemoryArchive()

@@ -1,7 +1,6 @@
-"""Active heads in PostgreSQL, for a store that has no other grid.
+"""Active heads in PostgreSQL: as the grid of an archive elsewhere, or where format 1 left them.
 
-A janitor flushes and evicts only what its role can see. So a role with only some namespaces gets a roster of its
-own, and with it a janitor: its name is added to every key that is not a context's.
+A role with only some namespaces has records of its own: its name is added to every key that is not a context's.
 """
 
 import asyncio
