@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench.setups import Stored
+from gridctx.backends.interfaces import STORE_KEY
 
 
 class EmbeddedSite:
@@ -23,7 +24,8 @@ class EmbeddedSite:
                 db.execute(f"SELECT count(*), total(length(key) + length(data)) FROM {table}").fetchone()
                 for table in ("gridctx_heads", "gridctx_blocks")
             )
-        return {"file": Stored(heads, blocks, int(head_bytes + block_bytes))}
+            (records,) = db.execute("SELECT count(*) FROM gridctx_heads WHERE key = ?", [STORE_KEY]).fetchone()
+        return {"file": Stored(heads - records, blocks, int(head_bytes + block_bytes))}
 
 
 class Embedded:

@@ -52,9 +52,9 @@ def measure(workload: Workload, setup: Setup, servers: Servers, users: int, on_t
             except CommandError as error:
                 counters = Counter()
                 problems.append(str(error))
+        shards = site.stored()  # before `evict` compresses the rows, which nothing does for an idle context
         problems += asyncio.run(evict_all(keywords, contexts))
         problems += asyncio.run(read_back(keywords, contexts))
-        shards = site.stored()
         logs = replicas.logs()
 
     problems += check_spread([shards], len(contexts))

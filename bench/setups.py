@@ -8,6 +8,7 @@ class Stored(NamedTuple):
     """What one shard, or one file, holds of the archive."""
 
     heads: int
+    """Of contexts. The store record is not counted here."""
     blocks: int
     bytes: int
 

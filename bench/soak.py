@@ -1,7 +1,7 @@
 """`python -m bench.soak`: does memory stay flat while contexts come and go?
 
 Two replicas in this process take turns on ever new conversations, at a steady rate. Some are deleted, some expire,
-some return after eviction, and the rest go idle.
+some return after they have left the grid, and the rest go idle.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from bench.gauges import jcmd, live_heap_bytes
 from bench.text import Text
 from gridctx.backends.addresses import tiers
 from gridctx.backends.interfaces import Grid
+from gridctx.chain.keys import is_context_key
 from gridctx.cli.local import LocalCluster
 
 USERS = 16
@@ -79,7 +80,7 @@ def _live_heap_kb(cluster: LocalCluster) -> int:
 
 async def _sample(minute: float, turns: int, grid: Grid, cluster: LocalCluster) -> Sample:
     heap_kb = await asyncio.to_thread(_live_heap_kb, cluster)
-    sizes = [len(await grid.get(key) or b"") async for page in grid.scan() for key in page]
+    sizes = [len(await grid.get(key) or b"") async for page in grid.scan() for key in page if is_context_key(key)]
     gc.collect()
     pages = int((await asyncio.to_thread(Path("/proc/self/statm").read_text)).split()[1])
     resident_kb = pages * os.sysconf("SC_PAGE_SIZE") // 1000

@@ -32,7 +32,6 @@ class Burst(NamedTuple):
 
 
 async def serve(_: Contestant, setup: Setup, visits: Sequence[Visit], rate: float) -> Burst:
-    """The replica has no janitor, which would take each emptied grid for a fault and check all that it holds."""
     registry = CollectorRegistry()
     latencies = [0.0] * len(visits)
 
@@ -43,7 +42,7 @@ async def serve(_: Contestant, setup: Setup, visits: Sequence[Visit], rate: floa
         if seen != visit.messages:
             raise RunError(f"{visit.user}: the turn saw {seen} messages, not {visit.messages}")
 
-    async with gridctx.connect(setup.grid, setup.archive, registry=registry, janitor=False) as store:
+    async with gridctx.connect(setup.grid, setup.archive, registry=registry) as store:
         await together(store.get(f"nobody-{number}") for number in range(_GREETINGS))  # opens the connections
         turns, start = [], time.perf_counter()
         for number, visit in enumerate(visits):

@@ -19,7 +19,7 @@ _VERIFIED = 32
 
 
 def connect(place: Place) -> gridctx.Store:
-    return gridctx.connect(*place, registry=CollectorRegistry(), janitor=False, timeout=TIMEOUT)
+    return gridctx.connect(*place, registry=CollectorRegistry(), timeout=TIMEOUT)
 
 
 async def fill(place: Place, users: Sequence[User]) -> None:

@@ -1,25 +1,27 @@
 """The checks on what a store holds. Each raises `RunError`."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import gridctx
+from bench.scale.originals import Original
 from bench.scale.place import TIMEOUT, Place
 from bench.scale.pool import for_each
 from bench.speed.errors import RunError
 from bench.verify import difference
 from bench.workload import Conversation
 from gridctx.chain.keys import is_context_key
+from gridctx.chain.store_record import StoreRecord
 
 CHECKED = 200
 """How many contexts a sample has."""
 
-_NO_SCAN: dict[str, Any] = {"idle_after": 365 * 86400}
-
 
 async def check_content(place: Place, contexts: Mapping[str, Conversation]) -> None:
-    """Read contexts through the public API, and compare them with their sources in value and type."""
-    async with gridctx.connect(*place, timeout=TIMEOUT, handle_sigterm=False, **_NO_SCAN) as store:
+    """Read contexts through the public API, and compare them with their sources in value and type.
+
+    As any read does, it may load them into the grid, or change when they expire there.
+    """
+    async with gridctx.connect(*place, timeout=TIMEOUT, handle_sigterm=False) as store:
 
         async def check(id: str) -> None:
             if (context := await store.get(id)) is None:
@@ -36,3 +38,12 @@ async def check_active(place: Place, expected: int) -> None:
         found = len({key async for page in grid.scan() for key in page if is_context_key(key)})
     if found != expected:
         raise RunError(f"the grid holds {found:,} contexts, not {expected:,}")
+
+
+async def check_epoch(place: Place, active: Iterable[Original]) -> None:
+    """Check that the store has trusted the copies' heads all along. A turn on any other head reads the archive too."""
+    async with place.archive_alone().tiers() as (_, archive):
+        row = (await archive.read_heads([archive.store_key]))[archive.store_key]
+    epoch = StoreRecord.decode(row.data).epoch
+    if not all(each.head and each.head.is_confirmed and each.head.epoch == epoch for each in active):
+        raise RunError("the store has been off its grid, if only for a moment, and does not trust the copies' heads")

@@ -17,8 +17,8 @@ from bench.command import Parser, machine, positive, say
 from bench.corpus import CorpusError, read_corpus
 from bench.generator import SHAPES, generate
 from bench.scale.plan import Plan
-from bench.scale.run import FEWEST_ACTIVE, SECTIONS, staged, steps
-from bench.scale.stage import Stage
+from bench.scale.run import FEWEST_ACTIVE, SECTIONS, steps
+from bench.scale.stage import Stage, staged
 from bench.speed.errors import RunError
 from bench.speed.loops import LOOPS
 from bench.speed.replays import shuffled
@@ -140,12 +140,12 @@ def _parser() -> Parser:
     parser.count("--repeats", 5, "rounds of latency")
     parser.count("--conversations", 40, "new conversations in a round of latency")
     parser.count("--warm-up", 100_000, "calls that warm each grid; with 0, latency is measured cold", lowest=0)
-    parser.count("--idle", 5_000, "contexts for the janitor to evict")
+    parser.count("--idle", 5_000, "contexts that take a turn and go idle")
     parser.count("--memory-contexts", 12_000, "contexts that each replica whose memory is measured takes a turn on")
     parser.count("--local-bytes", 32 << 20, "the small budget of the local tier")
     parser.count("--orphans", 200, "contexts that the writer commits to before it is killed")
-    seconds("--idle-after", defaults.idle_after, "that setting, wherever the janitor is waited for")
-    seconds("--janitor-interval", defaults.janitor_interval, "likewise")
+    seconds("--idle-after", defaults.idle_after, "that setting, for the contexts that go idle")
+    seconds("--janitor-interval", defaults.janitor_interval, "that setting, there and for the dead writer")
     seconds("--patience", 300, "how long to wait for a replica's work before failing")
     parser.count("--heap", 2048, "MiB of heap for each member", lowest=128)
     add("--loop", choices=LOOPS, default="uvloop", help="the replicas' event loop (default: uvloop)")

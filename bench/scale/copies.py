@@ -1,4 +1,7 @@
-"""Copies of the originals under new ids, put straight into the tiers. No record holds its own key."""
+"""Copies of the originals under new ids, put straight into the tiers. No record holds its own key.
+
+A copy has its original's epoch and claim in both tiers, so the store trusts its head for as long as that epoch lasts.
+"""
 
 import secrets
 import time
@@ -8,18 +11,20 @@ from random import Random
 from typing import NamedTuple
 
 from bench.scale.originals import Original
-from bench.scale.place import TIMEOUT, Place
+from bench.scale.place import Place
 from bench.scale.pool import batches, for_each
 from bench.speed.errors import RunError
 from gridctx.backends.interfaces import BlockId
-from gridctx.chain.head import Head
+from gridctx.chain.head_format import decode_head, encode_head
 from gridctx.chain.keys import make_key
+from gridctx.values.times import MICROSECONDS
+
+NONCE_BYTES = 8
 
 _BATCH = 1000
 _BATCHES_AT_ONCE = 4
 _CALLS_AT_ONCE = 128
 _ID_BYTES = 16
-_NONCE_BYTES = 8
 _DAY = 86400
 
 
@@ -60,13 +65,9 @@ class Population:
         return [self.copy(n) for n in Random(str(seed)).sample(range(self._size), min(count, self._size))]
 
 
-def microseconds(seconds_ahead: float = 0) -> int:
-    return int((time.time() + seconds_ahead) * 1e6)
-
-
 async def put_in_archive(place: Place, copies: Iterable[Copy]) -> None:
-    # MongoDB keeps a record of each write that may be retried, which slows a fill.
-    place = place._replace(archive=f"{place.archive}?retryWrites=false")
+    if place.archive.startswith("mongodb:"):  # it keeps a record of each write that may be retried, which slows a fill
+        place = place._replace(archive=f"{place.archive}?retryWrites=false")
     async with place.archive_alone().tiers() as (_, archive):
 
         async def put(batch: list[Copy]) -> None:
@@ -80,21 +81,19 @@ async def put_in_archive(place: Place, copies: Iterable[Copy]) -> None:
         await for_each(batches(copies, _BATCH), put, _BATCHES_AT_ONCE)
 
 
-async def put_in_grid(place: Place, copies: Iterable[Copy], *, are_idle: bool = False) -> None:
-    """Put in those that are active. Unless they are to be idle, their last use is tomorrow, so that they stay."""
-    used_at = microseconds(-_DAY if are_idle else _DAY)
+async def put_in_grid(place: Place, copies: Iterable[Copy]) -> None:
+    """Put in those that are active. They stay for a day, or for `idle_after` once a replica has used them."""
+    used_at = int(time.time() * MICROSECONDS)
     async with place.grid_alone().tiers() as (grid, _):
 
         async def put(copy: Copy) -> None:
             if copy.original.head is None:
                 return
-            head = Head.decode(copy.original.head)._replace(used_at=used_at).encode(secrets.token_bytes(_NONCE_BYTES))
-            # A new key always has an expiry, which the first compare-and-set takes away.
-            is_new = await grid.put_if_absent(copy.key, b"", TIMEOUT) is None
-            if not (is_new and await grid.replace_if_same(copy.key, b"", head)):
+            data = encode_head(copy.original.head._replace(used_at=used_at), secrets.token_bytes(NONCE_BYTES))
+            if await grid.put_if_absent(copy.key, data, _DAY) is not None:
                 raise RunError("the grid refused a copy")
             if copy.original.cached_blocks:
-                await grid.put_blocks(copy.key, copy.original.cached_blocks)
+                await grid.put_blocks(copy.key, copy.original.cached_blocks, _DAY)
 
         await for_each(copies, put, _CALLS_AT_ONCE)
 
@@ -112,9 +111,9 @@ async def remove(place: Place, keys: Sequence[str]) -> None:
         async def remove_head(key: str) -> None:
             if data := await grid.get(key):
                 await grid.remove_if_same(key, data)
+                await grid.remove_blocks(key, sorted(decode_head(data).cached_names()))
             if row := rows.get(key):
                 await archive.remove_head(key, row.revision)
 
         await for_each(keys, remove_head)
-        await for_each(blocks, lambda block: grid.remove_blocks(block.key, [block.name]))
         await archive.remove_blocks(blocks)

@@ -11,9 +11,9 @@ from bench.speed.contestants.store import change
 from bench.speed.errors import RunError
 from bench.workload import Conversation, Turn
 from gridctx.backends.interfaces import Archive, Grid, Row
+from gridctx.chain.head import Head
+from gridctx.chain.head_format import decode_head
 from gridctx.chain.keys import make_key
-
-_NEVER_IDLE = 86400
 
 
 class Original(NamedTuple):
@@ -22,7 +22,7 @@ class Original(NamedTuple):
     next_turn: Turn
     row: Row
     blocks: dict[str, bytes]
-    head: bytes | None
+    head: Head | None
     """The grid's, if it is active."""
     cached_blocks: dict[str, bytes]
 
@@ -34,7 +34,7 @@ class Originals(NamedTuple):
     active: list[Original]
     """Each conversation, stopped after any of its turns with equal chance."""
     archived: list[Original]
-    """Each conversation, whole and evicted."""
+    """Each conversation, whole, as the archive keeps it once its head has expired."""
 
 
 async def write_originals(place: Place, conversations: Sequence[Conversation]) -> Originals:
@@ -43,7 +43,7 @@ async def write_originals(place: Place, conversations: Sequence[Conversation]) -
     archived = {f"archived-{n}": (each, len(each.turns)) for n, each in enumerate(conversations)}
     scripts = active | archived
 
-    async with gridctx.connect(*place, idle_after=_NEVER_IDLE, timeout=TIMEOUT, handle_sigterm=False) as store:
+    async with gridctx.connect(*place, timeout=TIMEOUT, handle_sigterm=False) as store:
 
         async def write(id: str) -> None:
             conversation, depth = scripts[id]
@@ -51,19 +51,15 @@ async def write_originals(place: Place, conversations: Sequence[Conversation]) -
                 async with store.open(id) as context:
                     change(context, turn)
 
-        async def evict(id: str) -> None:
-            if not await store.evict(id):
-                raise RunError(f"{id} could not be evicted")
-
         await for_each(scripts, write)
         await store.flush()
-        await for_each(archived, evict)
 
     async with place.tiers() as (grid, archive):
-        return Originals(await _read(grid, archive, active), await _read(grid, archive, archived))
+        in_both = [await _with_head(grid, each) for each in await _read(archive, active)]
+        return Originals(in_both, await _read(archive, archived))
 
 
-async def _read(grid: Grid, archive: Archive, scripts: Mapping[str, tuple[Conversation, int]]) -> list[Original]:
+async def _read(archive: Archive, scripts: Mapping[str, tuple[Conversation, int]]) -> list[Original]:
     keys = [make_key("", id) for id in scripts]
     rows = await archive.read_heads(keys)
     blocks: dict[str, dict[str, bytes]] = {key: {} for key in keys}
@@ -72,11 +68,16 @@ async def _read(grid: Grid, archive: Archive, scripts: Mapping[str, tuple[Conver
 
     originals = []
     for key, (conversation, depth) in zip(keys, scripts.values(), strict=True):
-        head = await grid.get(key)
-        cached = await grid.get_blocks(key, list(blocks[key])) if head and blocks[key] else {}
         turns = conversation.turns
         next_turn = turns[depth % len(turns)]  # one that is over begins again
-        originals.append(
-            Original(conversation._replace(turns=turns[:depth]), next_turn, rows[key], blocks[key], head, cached)
-        )
+        taken = conversation._replace(turns=turns[:depth])
+        originals.append(Original(taken, next_turn, rows[key], blocks[key], head=None, cached_blocks={}))
     return originals
+
+
+async def _with_head(grid: Grid, original: Original) -> Original:
+    key = original.row.key
+    if (data := await grid.get(key)) is None:
+        raise RunError(f"the grid has no head of {original.conversation.id}")
+    head = decode_head(data)
+    return original._replace(head=head, cached_blocks=await grid.get_blocks(key, sorted(head.cached_names())))

@@ -20,6 +20,7 @@ class Place(NamedTuple):
         return Setup(self.grid, self.archive, [], "", "", "", [], "", "", "", json_library="json", loop=loop)
 
     def grid_alone(self) -> "Place":
+        """For `tiers`, as is `archive_alone`. A replica that had another grid would end the store's epoch."""
         return self._replace(archive="memory://")
 
     def archive_alone(self) -> "Place":
@@ -27,7 +28,7 @@ class Place(NamedTuple):
 
     @asynccontextmanager
     async def tiers(self) -> AsyncIterator[Pair]:
-        """Open both tiers. This is no replica: it has no janitor, and is not on the roster."""
+        """Open both tiers. This is no replica, so the store's epoch stays as it is, whatever the grid."""
         pair = tiers(self.grid, self.archive, timeout=TIMEOUT)()
         async with AsyncExitStack() as stack:
             for tier in pair:

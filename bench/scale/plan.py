@@ -1,6 +1,6 @@
 """What is to be measured, and how much of it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bench.workload import Workload
 
@@ -22,7 +22,3 @@ class Plan(NamedTuple):
     janitor_interval: float
     patience: float
     loop: str
-
-    @property
-    def janitor_settings(self) -> dict[str, Any]:
-        return {"idle_after": self.idle_after, "janitor_interval": self.janitor_interval}

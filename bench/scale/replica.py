@@ -2,7 +2,6 @@
 
 import asyncio
 import multiprocessing
-import time
 import traceback
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from multiprocessing.connection import Connection
@@ -29,13 +28,10 @@ class Inside(NamedTuple):
 
     store: gridctx.Store
     registry: CollectorRegistry
-    connected_at: float
-    """By the monotonic clock."""
-    cpu_at_connect: float
 
 
 class ReplicaProcess:
-    """As a context manager, it connects, and on a clean exit closes the store, which takes it off the roster."""
+    """As a context manager, it connects, and on a clean exit closes the store."""
 
     def __init__(self, place: Place, plan: Plan, **settings: Any) -> None:
         context = multiprocessing.get_context("spawn")
@@ -119,7 +115,7 @@ def _main(pipe: Connection, place: Place, loop: str, settings: Mapping[str, Any]
 async def _serve(pipe: Connection, place: Place, settings: Mapping[str, Any]) -> None:
     registry = CollectorRegistry()
     store = await gridctx.connect(*place, registry=registry, **settings)
-    inside = Inside(store, registry, time.monotonic(), time.process_time())
+    inside = Inside(store, registry)
     while True:
         function, args, kwargs = await asyncio.to_thread(pipe.recv)
         try:

@@ -7,18 +7,21 @@ from pathlib import Path
 
 import pytest
 
+import gridctx
 from bench.generator import generate
-from bench.scale.checks import check_active, check_content
+from bench.scale.checks import check_active, check_content, check_epoch
 from bench.scale.cli import main
-from bench.scale.copies import Population, put_in_grid, remove
+from bench.scale.copies import Population, put, remove
 from bench.scale.originals import write_originals
 from bench.scale.place import Place
 from bench.scale.sections.latency import ACTIVE, ARCHIVED, FIRST
 from bench.speed.errors import RunError
+from gridctx.backends.interfaces import STORE_KEY
+from gridctx.backends.memory import MemoryArchive
 from gridctx.cli.local import LocalCluster, grid
 
 SIZES = "--active=8 --archived=12 --sample=3 --conversations=2 --idle=3 --memory-contexts=2 --orphans=2"
-TINY = f"{SIZES} --repeats=1 --warm-up=0 --idle-after=3 --janitor-interval=0.25 --json".split()
+TINY = f"{SIZES} --repeats=1 --warm-up=0 --idle-after=2 --janitor-interval=0.5 --json".split()
 
 
 @pytest.mark.timeout(300)
@@ -32,24 +35,55 @@ def test_every_section_runs(
     output = capsys.readouterr()
     assert status == 0, output.err
     result = json.loads(output.out)
-    fill, janitor, latency, eviction, memory, dead_writer = result["sections"].values()
+    fill, latency, idle, memory, dead_writer = result["sections"].values()
     assert fill["grid"]["Head"] > 0
     assert [row["Documents each"] >= 1 for row in fill["archive"]] == [True, True]
-    assert janitor["cycle"]["wall"] > 0
-    for (race,) in latency.values():
-        assert [race["turns"][kind] for kind in (FIRST, ACTIVE, ARCHIVED)] == [2, 6, 4]
-    assert eviction["Idle contexts"] == 3
+    (race,) = latency["rounds"]
+    assert [race["turns"][kind] for kind in (FIRST, ACTIVE, ARCHIVED)] == [2, 6, 4]
+    assert (idle["leaving"]["Idle contexts"], idle["leaving"]["Failures of upkeep"]) == (3, 0)
     assert [case["contexts"] for case in memory.values()] == [2, 2, 2]
-    assert dead_writer["Commits"] == 2
-    assert "| the janitor's CPU, in % of a core | at most 5 |" in result["markdown"]
+    assert dead_writer["Commits"] == dead_writer["Not in the archive at the kill"] == 2
+    assert "| an idle replica's CPU, in % of a core | at most 5 |" in result["markdown"]
 
 
-async def test_the_checks_find_a_wrong_and_a_missing_copy() -> None:
-    place = Place(*[f"memory://{secrets.token_hex(4)}"] * 2)
+@pytest.fixture
+def place() -> Place:
+    return Place(f"memory://{secrets.token_hex(4)}", f"memory://{secrets.token_hex(4)}")
+
+
+async def two_copies(place: Place) -> Population:
     originals = await write_originals(place, generate("generated-short", 0, 2).conversations)
     await remove(place, [each.row.key for each in (*originals.active, *originals.archived)])
-    first, second = Population("test", originals.active, 2)
-    await put_in_grid(place, [first])
+    return Population("test", originals.active, 2)
+
+
+async def test_a_turn_on_a_copy_reads_nothing_from_the_archive(place: Place, monkeypatch: pytest.MonkeyPatch) -> None:
+    copy, _ = await two_copies(place)
+    await put(place, [copy])
+    read, read_heads = [], MemoryArchive.read_heads
+    monkeypatch.setattr(MemoryArchive, "read_heads", lambda self, keys: read.extend(keys) or read_heads(self, keys))
+
+    async with gridctx.connect(*place) as store, store.open(copy.id) as context:
+        context.messages.append("one more")
+
+    assert context.version == len(copy.original.conversation.turns) + 1
+    assert set(read) == {STORE_KEY}
+
+
+async def test_the_checks_find_that_the_store_has_been_off_its_grid(place: Place) -> None:
+    originals = (await two_copies(place)).originals
+    await check_epoch(place, originals)
+
+    await (await gridctx.connect(archive=place.archive)).close()
+    await (await gridctx.connect(*place)).close()
+
+    with pytest.raises(RunError, match="does not trust the copies' heads"):
+        await check_epoch(place, originals)
+
+
+async def test_the_checks_find_a_wrong_and_a_missing_copy(place: Place) -> None:
+    first, second = await two_copies(place)
+    await put(place, [first])
 
     await check_active(place, 1)
     await check_content(place, {first.id: first.original.conversation})

@@ -51,7 +51,7 @@ def test_every_contestant_stores_the_conversations(run: Run) -> None:
     assert runs["gridctx"][0]["documents"] >= 2  # the last flush counts
     assert 0 < size[NAME]["archive_bytes"] < 2 * size[NAME]["json_bytes"]
     assert all(sample["turns"] % turns == 0 for (sample,) in latency[NAME].values())
-    assert min(cold[NAME]["round_trips"]) >= 1
+    assert cold[NAME]["round_trips"] == [1, 1]  # a short conversation is all in its row
     assert list(cold["tail_bytes"]) == ["10", "100"]
     assert [(each["measure"], each["bound"]) for each in result["targets"] if "turns/s" in each["measure"]] == [
         (f"{NAME}: turns/s of gridctx ÷ MongoDB alone", 1),

@@ -57,7 +57,10 @@ async def test_a_context_that_stays_in_the_grid_is_a_problem(tmp_path: Path) -> 
 
 @pytest.mark.parametrize(
     ("damage", "problem"),
-    [("DELETE FROM gridctx_heads", "chat: it is missing"), ("DELETE FROM gridctx_blocks", "chat: CorruptError")],
+    [
+        ("DELETE FROM gridctx_heads WHERE updated_at IS NOT NULL", "chat: it is missing"),
+        ("DELETE FROM gridctx_blocks", "chat: CorruptError"),
+    ],
 )
 async def test_a_damaged_archive_is_a_problem(damage: str, problem: str, tmp_path: Path) -> None:
     keywords = await store_source(tmp_path)

@@ -1,40 +1,41 @@
-"""How long the commits of a killed replica take to reach the archive, by another's janitor."""
+"""How long a killed replica's commits of grid durability take to reach the archive, by another's search for them."""
 
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
 
 from bench.gauges import cpu_seconds
-from bench.scale.checks import check_content
-from bench.scale.copies import Copy, microseconds
+from bench.scale.checks import check_content, check_epoch
+from bench.scale.copies import Copy
+from bench.scale.place import Place
 from bench.scale.replica import ReplicaProcess, take_turns
-from bench.scale.roster import date_last_scan
 from bench.scale.stage import Stage
 from bench.speed.errors import RunError
 from bench.speed.report import Report, Table
 from bench.speed.targets import at_most
 from gridctx.backends.interfaces import Archive
-from gridctx.chain.head import Head
 from gridctx.chain.keys import make_key
+from gridctx.tiers.archive import Archived
 
 MOST_SECONDS = 60
 
-_NO_FLUSHES = {"flush_interval": 86400, "seal_bytes": 512 << 10}  # a head well over `seal_bytes` is flushed at once
+_NO_FLUSHES = {"flush_interval": 86400, "seal_bytes": 512 << 10}  # that many unflushed bytes are flushed at once
 _GLANCE = 0.25
 
 
 def run(stage: Stage, copies: Sequence[Copy]) -> Report:
     plan, place = stage.plan, stage.place
-    asyncio.run(date_last_scan(place, microseconds()))
     with (
-        ReplicaProcess(place, plan, **plan.janitor_settings) as survivor,
-        ReplicaProcess(place, plan, **plan.janitor_settings, **_NO_FLUSHES) as writer,
+        ReplicaProcess(place, plan, janitor_interval=plan.janitor_interval) as survivor,
+        ReplicaProcess(place, plan, janitor_interval=plan.janitor_interval, durability="grid", **_NO_FLUSHES) as writer,
     ):
         versions = writer.call(take_turns, [(copy.id, copy.original.next_turn) for copy in copies])
         cpu = cpu_seconds(survivor.pid)
         delays = asyncio.run(_kill_and_watch(stage, writer, {make_key("", id): n for id, n in versions.items()}))
         cpu = cpu_seconds(survivor.pid) - cpu
-    asyncio.run(check_content(place.archive_alone(), {copy.id: copy.original.continued() for copy in copies}))
+    asyncio.run(check_epoch(place, stage.active.originals))
+    without_grid = Place(place.archive, place.archive)
+    asyncio.run(check_content(without_grid, {copy.id: copy.original.continued() for copy in copies}))
 
     if not delays:
         raise RunError("the archive had every commit before the kill, so nothing was measured")
@@ -46,7 +47,7 @@ def run(stage: Stage, copies: Sequence[Copy]) -> Report:
         "Survivor's CPU s": cpu,
     }
     targets = [at_most(MOST_SECONDS, "seconds until a dead writer's commits are archived", max(delays))]
-    return Report([Table("A dead writer", [row])], targets, row)
+    return Report([Table("A dead writer, at grid durability", [row])], targets, row)
 
 
 async def _kill_and_watch(stage: Stage, writer: ReplicaProcess, versions: Mapping[str, int]) -> list[float]:
@@ -67,4 +68,4 @@ async def _kill_and_watch(stage: Stage, writer: ReplicaProcess, versions: Mappin
 
 async def _missing(archive: Archive, versions: Mapping[str, int]) -> dict[str, int]:
     rows = await archive.read_heads(list(versions))
-    return {key: n for key, n in versions.items() if key not in rows or Head.decode(rows[key].data).version < n}
+    return {key: n for key, n in versions.items() if Archived.of(rows.get(key)).head.version < n}

@@ -9,13 +9,14 @@ from pymongo import MongoClient
 
 from bench.command import say
 from bench.gauges import jcmd, live_heap_bytes
-from bench.scale.checks import CHECKED, check_active, check_content
-from bench.scale.copies import Copy, Population, put_in_archive, put_in_grid
+from bench.scale.checks import CHECKED, check_active, check_content, check_epoch
+from bench.scale.copies import NONCE_BYTES, Copy, Population, put, put_in_archive, put_in_grid, remove
 from bench.scale.originals import Original
 from bench.scale.place import TIMEOUT
 from bench.scale.stage import Stage
 from bench.speed.report import Report, Row, Table
 from bench.workload import to_json
+from gridctx.chain.head_format import encode_head
 
 _PROGRESS = 100_000
 
@@ -46,16 +47,13 @@ def run(stage: Stage) -> Report:
     heap_after = _heap(stage)
     seconds = time.monotonic() - start
 
-    asyncio.run(check_active(place, len(active)))
-    for population, where in ((active, place), (active, place.archive_alone()), (archived, place.archive_alone())):
-        sample = population.sample(CHECKED, "check")
-        asyncio.run(check_content(where, {copy.id: copy.original.conversation for copy in sample}))
+    asyncio.run(_check(stage))
 
     heap = None if heap_before is None or heap_after is None else round((heap_after - heap_before) / len(active))
     grid = {
         "Active contexts": len(active),
         "As JSON": _mean(active, _json_bytes),
-        "Head": _mean(active, lambda each: len(each.head or b"")),
+        "Head": _mean(active, _head_bytes),
         "Cached blocks": _mean(active, lambda each: sum(map(len, each.cached_blocks.values()))),
         "Members' heaps, all copies": heap,
     }
@@ -73,6 +71,16 @@ def run(stage: Stage) -> Report:
             "archive_totals": with_both._asdict(),
         },
     )
+
+
+async def _check(stage: Stage) -> None:
+    place = stage.place
+    await check_active(place, len(stage.active))
+    sample = stage.active.sample(CHECKED, "check") + stage.archived.sample(CHECKED, "check")
+    await check_content(place, {copy.id: copy.original.conversation for copy in sample})
+    await remove(place, [copy.key for copy in sample])  # to undo what reading them did
+    await put(place, sample)
+    await check_epoch(place, stage.active.originals)
 
 
 def _announced(population: Population, what: str) -> Iterator[Copy]:
@@ -100,6 +108,10 @@ def _mean(population: Population, size: Callable[[Original], int]) -> int:
     sizes = [size(each) for each in population.originals]
     laps, rest = divmod(len(population), len(sizes))
     return round((laps * sum(sizes) + sum(sizes[:rest])) / len(population))
+
+
+def _head_bytes(original: Original) -> int:
+    return len(encode_head(original.head, bytes(NONCE_BYTES))) if original.head else 0
 
 
 def _json_bytes(original: Original) -> int:

@@ -1,7 +1,7 @@
 """One user's turns on the full store and on an empty one, round by round.
 
-Both get the same turns under the same ids. The empty store holds only the contexts that one round continues, and
-after a round both are put back as they were.
+Both get the same turns, on copies of the same ids. The empty store holds only the copies that one round continues, and
+the full one is put back as it was.
 """
 
 import asyncio
@@ -13,16 +13,14 @@ from random import Random
 from statistics import median
 from typing import NamedTuple
 
-from bench.cluster import Cluster
 from bench.command import say
 from bench.gauges import calm_down
 from bench.scale import copies
-from bench.scale.checks import check_active
-from bench.scale.copies import Copy, microseconds
+from bench.scale.checks import check_active, check_epoch
+from bench.scale.copies import Copy
 from bench.scale.place import Place
 from bench.scale.pool import for_each
-from bench.scale.roster import LONG_AGO, date_last_scan, scanned_at, settle
-from bench.scale.stage import Stage
+from bench.scale.stage import Stage, staged
 from bench.speed.application import Play, running
 from bench.speed.contestants import GRIDCTX, Contestant
 from bench.speed.report import Report, Row, Table
@@ -44,6 +42,8 @@ ARCHIVED = "turns on archived contexts"
 _UNTIMED = 4
 _ACTIVE_PER_NEW, _ARCHIVED_PER_NEW = 3, 2
 _CALLS_PER_KEY = 8
+_WARM_VALUE = bytes(2048)
+_WARM_TTL = 300
 _CALM_PATIENCE = 2
 
 Latencies = dict[str, list[float]]
@@ -62,43 +62,42 @@ class Visit(NamedTuple):
 class Round(NamedTuple):
     full: Latencies
     empty: Latencies
-    is_within_scan: bool
-    """Whether a scan of the full store was under way from its first turn to its last."""
 
 
-def run(stage: Stage) -> Report:
-    plan = stage.plan
-    rounds: dict[bool, list[Round]] = {False: [], True: []}
-    with stage.other_cluster() as other, Cluster(other).site() as site, closing(Worker()) as worker:
-        empty = Place(site.grid, site.archive)
-        asyncio.run(settle(empty))
+def run(full: Stage) -> Report:
+    plan = full.plan
+    with full.other_cluster() as other, staged(plan, other, full.other_cluster) as empty, closing(Worker()) as worker:
 
-        def race(number: int, scans: bool) -> Round:
-            visits, continued = _script(stage, f"{number}/{scans}")
-            asyncio.run(copies.put(empty, continued))
-            results = {}
-            for place in (stage.place, empty) if number % 2 else (empty, stage.place):
-                asyncio.run(date_last_scan(place, LONG_AGO if scans else microseconds()))
-                calm_down([*{*stage.cluster.servers, *other.servers}], _CALM_PATIENCE if plan.warm_up else 0)
-                results[place] = worker.run(take_turns, GRIDCTX, place.setup(plan.loop), visits)
-            is_within_scan = asyncio.run(scanned_at(stage.place)) == LONG_AGO
-            for place in results:
-                asyncio.run(copies.remove(place, [make_key("", visit.id) for visit in visits]))
-            asyncio.run(copies.put(stage.place, continued))
-            return Round(results[stage.place], results[empty], is_within_scan)
+        def take_round(stage: Stage, number: int) -> Latencies:
+            visits, continued = _script(stage, str(number))
+            if stage is empty:
+                asyncio.run(copies.put(stage.place, continued))
+            calm_down([*{*full.cluster.servers, *other.servers}], _CALM_PATIENCE if plan.warm_up else 0)
+            latencies = worker.run(take_turns, GRIDCTX, stage.place.setup(plan.loop), visits)
+            asyncio.run(copies.remove(stage.place, [make_key("", visit.id) for visit in visits]))
+            if stage is full:
+                asyncio.run(copies.put(stage.place, continued))
+            return latencies
+
+        def race(number: int) -> Round:
+            if number % 2:
+                return Round(full=take_round(full, number), empty=take_round(empty, number))
+            return Round(empty=take_round(empty, number), full=take_round(full, number))
 
         if plan.warm_up:
             say("Warming the JVMs")
-            for place in (stage.place, empty):
-                asyncio.run(_warm(place, stage.active.copy(0).original.head or b"", plan.warm_up))
-            race(-1, scans=True)
+            for stage in (full, empty):
+                asyncio.run(_warm(stage.place, plan.warm_up))
+            race(-1)
+        rounds = []
         for number in range(plan.repeats):
             say(f"latency: round {number + 1} of {plan.repeats}")
-            for scans, results in rounds.items():
-                results.append(race(number, scans))
-        asyncio.run(check_active(empty, 0))
-    asyncio.run(check_active(stage.place, len(stage.active)))
-    return _report(rounds[False], rounds[True])
+            rounds.append(race(number))
+        asyncio.run(check_active(empty.place, 0))
+        for stage in (full, empty):
+            asyncio.run(check_epoch(stage.place, stage.active.originals))
+    asyncio.run(check_active(full.place, len(full.active)))
+    return _report(rounds)
 
 
 async def take_turns(contestant: Contestant, setup: Setup, visits: Sequence[Visit]) -> Latencies:
@@ -138,43 +137,36 @@ def _script(stage: Stage, seed: str) -> tuple[list[Visit], list[Copy]]:
     return new[:_UNTIMED] + timed, active + archived
 
 
-async def _warm(place: Place, value: bytes, calls: int) -> None:
+async def _warm(place: Place, calls: int) -> None:
     """Make the calls that turns make, and leave nothing behind."""
     async with place.grid_alone().tiers() as (grid, _):
 
         async def use(key: str) -> None:
             await grid.get(key)
-            await grid.put_if_absent(key, b"", 60)
-            for old in (b"", value):
-                await grid.replace_if_same(key, old, value)
+            await grid.put_if_absent(key, b"", _WARM_TTL)
+            for old in (b"", _WARM_VALUE):
+                await grid.replace_expiring(key, old, _WARM_VALUE, _WARM_TTL, {})
                 await grid.get(key)
             await grid.get(key)
-            await grid.remove_if_same(key, value)
+            await grid.remove_if_same(key, _WARM_VALUE)
 
         await for_each((f"warm-{number}" for number in range(calls // _CALLS_PER_KEY)), use)
 
 
-def _report(between: Sequence[Round], during: Sequence[Round]) -> Report:
-    report = Report()
-    within = sum(each.is_within_scan for each in during)
-    for name, rounds, note in (
-        ("between scans", between, ""),
-        ("during a scan", during, f" (it outlasted {within} of {len(during)} rounds)"),
-    ):
-        kinds = [kind for kind in (ALL, FIRST, LATER, ACTIVE, ARCHIVED) if all(kind in each.full for each in rounds)]
-        report.tables.append(Table(f"Latency for one user, {name}{note}", [_row(rounds, kind) for kind in kinds]))
-        for kind in kinds if rounds is between else [ALL]:
-            measure = f"latency ÷ an empty store's: {kind}, {name}"
-            report.targets.append(at_most(MOST_TIMES_EMPTY, measure, _ratio(rounds, kind).median))
-        report.data[name] = [
-            {
-                "turns": {kind: len(each.full[kind]) for kind in kinds},
-                "full_ms": {kind: 1000 * median(each.full[kind]) for kind in kinds},
-                "empty_ms": {kind: 1000 * median(each.empty[kind]) for kind in kinds},
-                "is_within_scan": each.is_within_scan,
-            }
-            for each in rounds
-        ]
+def _report(rounds: Sequence[Round]) -> Report:
+    kinds = [kind for kind in (ALL, FIRST, LATER, ACTIVE, ARCHIVED) if all(kind in each.full for each in rounds)]
+    report = Report([Table("Latency for one user", [_row(rounds, kind) for kind in kinds])])
+    for kind in kinds:
+        measure = f"latency ÷ an empty store's: {kind}"
+        report.targets.append(at_most(MOST_TIMES_EMPTY, measure, _ratio(rounds, kind).median))
+    report.data["rounds"] = [
+        {
+            "turns": {kind: len(each.full[kind]) for kind in kinds},
+            "full_ms": {kind: 1000 * median(each.full[kind]) for kind in kinds},
+            "empty_ms": {kind: 1000 * median(each.empty[kind]) for kind in kinds},
+        }
+        for each in rounds
+    ]
     return report
 
 

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from bench.gauges import resident
-from bench.scale.checks import CHECKED, check_content
-from bench.scale.copies import Copy, microseconds
+from bench.scale.checks import CHECKED, check_content, check_epoch
+from bench.scale.copies import Copy
 from bench.scale.pool import batches
-from bench.scale.replica import ReplicaProcess, flush, take_turns
-from bench.scale.roster import date_last_scan
+from bench.scale.replica import ReplicaProcess, take_turns
 from bench.scale.stage import Stage
 from bench.speed.report import Report, Table
 from bench.speed.targets import at_most
@@ -58,17 +57,16 @@ def run(stage: Stage, copies: Sequence[Copy]) -> Report:
 
 def _measure(stage: Stage, copies: Sequence[Copy], settings: dict[str, Any]) -> tuple[int, int]:
     """Return the resident bytes after a few turns, and at the peak."""
-    asyncio.run(date_last_scan(stage.place, microseconds()))
     with ReplicaProcess(stage.place, stage.plan, **settings) as replica:
 
         def serve(batch: Sequence[Copy]) -> None:
             replica.call(take_turns, [(copy.id, copy.original.next_turn) for copy in batch])
-            replica.call(flush)  # unflushed commits have a budget of their own
 
         serve(copies[:_WARM_UP])
         before = resident(replica.pid).now
         for batch in batches(copies[_WARM_UP:], _BATCH):
             serve(batch)
         peak = resident(replica.pid).peak
+    asyncio.run(check_epoch(stage.place, stage.active.originals))
     asyncio.run(check_content(stage.place, {copy.id: copy.original.continued() for copy in copies[-CHECKED:]}))
     return before, peak

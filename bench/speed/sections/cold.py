@@ -26,6 +26,7 @@ from bench.speed.worker import Worker
 from bench.traffic import SocketMeter
 from bench.verify import difference
 from bench.workload import Conversation, Turn, Workload
+from gridctx.backends.interfaces import STORE_KEY
 
 _CONTEXTS = 20
 _TAIL = 10
@@ -35,10 +36,13 @@ Contexts = Mapping[str, Conversation]
 
 
 class _Commands(monitoring.CommandListener):
+    """Counts all but those for the store record, which a replica reads twice a second whatever else it does."""
+
     count = 0
 
-    def started(self, event: object) -> None:
-        self.count += 1
+    def started(self, event: monitoring.CommandStartedEvent) -> None:
+        if repr(STORE_KEY) not in repr(event.command):
+            self.count += 1
 
     def succeeded(self, event: object) -> None: ...
 
@@ -65,7 +69,8 @@ async def load(contestant: Contestant, setup: Setup, contexts: Contexts) -> list
 async def count_commands(contestant: Contestant, setup: Setup, contexts: Contexts) -> list[int]:
     """Return how many commands each load sends to MongoDB. A listener stays for good, so this spoils its process."""
     monitoring.register(commands := _Commands())
-    os.environ["GRIDCTX_JANITOR_INTERVAL"] = "3600"  # its commands are no part of a load
+    # No read waits for the janitor, for a beat, or for an earlier context to be put in the grid.
+    os.environ.update(GRIDCTX_JANITOR_INTERVAL="3600", GRIDCTX_FLUSH_INTERVAL="3600")
     async with running(contestant, setup) as application:
         await application.greet(1)
         counts = []

@@ -1,4 +1,4 @@
-"""Users who pause between turns, as real ones do, so that no two turns of a context share a flush."""
+"""Users who pause between turns, as real ones do. At grid durability, no two turns of a context then share a flush."""
 
 import asyncio
 import math
