@@ -20,7 +20,7 @@ with extra("mcp"):
     from mcp.server.stdio import stdio_server
 
     from gridctx.recall import Recall
-    from gridctx.recall.mcp import Caller, Gate, make_app, make_server
+    from gridctx.server.mcp import Caller, Gate, make_app, make_server
 
 
 Connect = Callable[[gridctx.Store], Recall]

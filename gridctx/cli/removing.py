@@ -13,11 +13,12 @@ from typing import TypeVar
 
 import gridctx
 from gridctx.cli.changing import existing_store, for_each
+from gridctx.cli.confirming import confirm
 from gridctx.cli.errors import CommandError
 from gridctx.cli.output import answer, counted, moment, namespace_name, note
 from gridctx.cli.recalls import DEFAULT_INDEX, named_index
 from gridctx.cli.running import run_async
-from gridctx.cli.stores import unopened_tiers, within
+from gridctx.cli.stores import within
 from gridctx.settings import read_settings
 
 T = TypeVar("T")
@@ -99,17 +100,6 @@ def _scope(namespace: list[str], with_inner: bool) -> str:
     if with_inner:
         return f"{namespace_name(namespace)} and those inside it" if namespace else "all namespaces"
     return namespace_name(namespace)
-
-
-def confirm(deed: str, *, is_wide: bool) -> None:
-    """Ask on a terminal. Elsewhere, refuse what is wide."""
-    deed = f"{deed} of {unopened_tiers()[1].address}"
-    if sys.stdin and sys.stdin.isatty():
-        note(f"This will {deed}.", "It cannot be undone. Type yes to go on:")
-        if sys.stdin.readline().strip().lower() != "yes":
-            raise CommandError("nothing was changed")
-    elif is_wide:
-        raise CommandError(f"this would {deed}; give --yes to go on")
 
 
 def _read_secret() -> str:

@@ -18,8 +18,8 @@ import gridctx
 import pytest_gridctx
 from gridctx.adapters._arguments import Keeping
 from gridctx.cli import _parser
-from gridctx.recall.mcp.tools import TOOLS
 from gridctx.runtime.metrics import Metrics
+from gridctx.server.mcp.tools import TOOLS
 from gridctx.server.routes import ROUTES
 from gridctx.settings import Settings, default_options
 from gridctx.web import _http

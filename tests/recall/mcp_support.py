@@ -7,7 +7,7 @@ import httpx2
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from gridctx.recall.mcp.answers import MOST_ANSWER
+from gridctx.server.mcp.answers import MOST_ANSWER
 
 READING = ["search_memory", "list_recent", "read_memory", "read_context"]
 WRITING = ["add_memory", "update_memory", "delete_memory"]

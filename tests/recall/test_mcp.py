@@ -8,8 +8,8 @@ from mcp import Client
 from prometheus_client import CollectorRegistry
 
 import gridctx
-from gridctx.recall.mcp import Caller, Gate, make_server
-from gridctx.recall.mcp.answers import MOST_ANSWER
+from gridctx.server.mcp import Caller, Gate, make_server
+from gridctx.server.mcp.answers import MOST_ANSWER
 from gridctx.server.tokens import ANYONE
 from tests.recall.mcp_support import call, refusal
 from tests.recall.support import Toy, said

@@ -8,9 +8,9 @@ from aiohttp.test_utils import TestClient, TestServer
 from prometheus_client import CollectorRegistry
 
 import gridctx
-from gridctx.recall.mcp import make_app
 from gridctx.server import Limits, create_token, revoke_token
 from gridctx.server.audit_search import Search, search_log
+from gridctx.server.mcp import make_app
 from tests.recall.mcp_support import bearer, call, over_http, refusal
 
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}

@@ -14,9 +14,9 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from gridctx.cli import main
-from gridctx.recall.mcp.tools import TOOLS
 from gridctx.server import create_token
 from gridctx.server.audit_search import Search, search_log
+from gridctx.server.mcp.tools import TOOLS
 from tests.recall.mcp_support import bearer, call, over_http, refusal, use_as_a_reader, use_every_tool
 from tests.recall.support import eventually, said
 

@@ -2,9 +2,9 @@
 
 from gridctx.chain.keys import check_name
 from gridctx.cli.changing import for_each
+from gridctx.cli.confirming import confirm
 from gridctx.cli.output import namespace_name
 from gridctx.cli.recalling.opening import existing_recall
-from gridctx.cli.removing import confirm
 from gridctx.cli.running import run_async
 
 

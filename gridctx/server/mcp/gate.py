@@ -10,11 +10,11 @@ from prometheus_client import CollectorRegistry
 
 from gridctx import InvalidError, OutcomeUnknownError, UnavailableError
 from gridctx.recall import Recall
-from gridctx.recall.mcp.arguments import Arguments, read_arguments
-from gridctx.recall.mcp.calls import Call
-from gridctx.recall.mcp.tools import Tool
 from gridctx.runtime.metrics import metrics_for
 from gridctx.server.audit import AuditLog, Entry
+from gridctx.server.mcp.arguments import Arguments, read_arguments
+from gridctx.server.mcp.calls import Call
+from gridctx.server.mcp.tools import Tool
 from gridctx.server.replies import describe_error, forbidden
 from gridctx.server.tokens import Token, covers, has_role
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from gridctx import InvalidError, NotFoundError
 from gridctx.recall import Document, Hit
-from gridctx.recall.mcp import answers, arguments
-from gridctx.recall.mcp.answers import MOST_PAGE, MOST_TEXT, cut, fitting, note
-from gridctx.recall.mcp.calls import Call
-from gridctx.recall.mcp.paging import check_place, page_of
+from gridctx.server.mcp import answers, arguments
+from gridctx.server.mcp.answers import MOST_PAGE, MOST_TEXT, cut, fitting, note
+from gridctx.server.mcp.calls import Call
+from gridctx.server.mcp.paging import check_place, page_of
 
 
 async def search_memory(call: Call, given: arguments.Search) -> answers.Hits:

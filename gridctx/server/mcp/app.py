@@ -16,11 +16,11 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from prometheus_client import CollectorRegistry
 
 from gridctx.recall import Recall
-from gridctx.recall.mcp.gate import Caller, Gate
-from gridctx.recall.mcp.server import Request, make_server
 from gridctx.server.audit import DAYS, Entry
 from gridctx.server.door import Door, respond
 from gridctx.server.limits import Limits
+from gridctx.server.mcp.gate import Caller, Gate
+from gridctx.server.mcp.server import Request, make_server
 from gridctx.server.parsing import JSON, read_body, read_parameters
 from gridctx.server.replies import Refusal, answer
 from gridctx.server.tokens import Token

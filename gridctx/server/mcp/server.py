@@ -15,9 +15,9 @@ from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from gridctx.recall.mcp.answers import MOST_TEXT, cut, dump
-from gridctx.recall.mcp.gate import Caller, Gate
-from gridctx.recall.mcp.tools import TOOLS, Tool
+from gridctx.server.mcp.answers import MOST_TEXT, cut, dump
+from gridctx.server.mcp.gate import Caller, Gate
+from gridctx.server.mcp.tools import TOOLS, Tool
 from gridctx.server.tokens import has_role
 
 Request = ServerRequestContext[Any]

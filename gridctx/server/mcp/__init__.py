@@ -3,8 +3,8 @@
 from gridctx.lazy import extra
 
 with extra("mcp"):
-    from gridctx.recall.mcp.app import make_app
-    from gridctx.recall.mcp.gate import Caller, Gate
-    from gridctx.recall.mcp.server import make_server
+    from gridctx.server.mcp.app import make_app
+    from gridctx.server.mcp.gate import Caller, Gate
+    from gridctx.server.mcp.server import make_server
 
 __all__ = ["Caller", "Gate", "make_app", "make_server"]

@@ -3,8 +3,8 @@
 from typing import Any
 
 from gridctx import Context, InvalidError, to_json
-from gridctx.recall.mcp.answers import MOST_PAGE, ROOM, Conversation, Message, cut, dump, fitting, note
-from gridctx.recall.mcp.arguments import ReadContext
+from gridctx.server.mcp.answers import MOST_PAGE, ROOM, Conversation, Message, cut, dump, fitting, note
+from gridctx.server.mcp.arguments import ReadContext
 
 _MOST_MESSAGE = _MOST_SLOTS = 4000
 _DEEPEST = 64  # clients' parsers give up on deep JSON
