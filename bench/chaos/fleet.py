@@ -7,6 +7,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from bench.chaos.clients import STORES
@@ -47,13 +48,13 @@ class Replica:
         return read.issuperset(WITH_TURNS)
 
     def last_off_grid(self) -> float:
-        """When its health was last anything but ok: the present, if it has not been ok since."""
+        """Until when it may have been off: the first probe from which its health has stayed ok, or the present."""
         if STORES[self.role.store].is_peer or self.role.grid is None:
             return 0.0
         probes = self.journal.records().probes
         if not probes or probes[-1].status != "ok":
             return time.monotonic()
-        return max((probe.ended for probe in probes if probe.status != "ok"), default=0.0)
+        return max((after.ended for probe, after in pairwise(probes) if probe.status != "ok"), default=0.0)
 
 
 class Fleet:
