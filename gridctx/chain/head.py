@@ -211,7 +211,7 @@ class Head(NamedTuple):
 
     def tip_at(self, version: int) -> bytes | None:
         """Return the tip at a version, if the head shows it without a block being read."""
-        index = version - self.sealed
+        index = version - self.spans[-1].version if self.spans else version
         if index > 0:
             return self.tips[(index - 1) * TIP_SIZE : index * TIP_SIZE] or None
         if version == 0:
@@ -223,10 +223,11 @@ class Head(NamedTuple):
 
     def extends(self, other: "Head") -> bool:
         """Say whether the other's chain is known to be a prefix of this one."""
-        if other.version == 0:
+        version = other.version
+        if version == 0:
             return other.generation <= self.generation  # less, if a tombstone has been purged
         is_same_chain = other.generation == self.generation and other.past.redactions <= self.past.redactions
-        return is_same_chain and self.tip_at(other.version) == other.tip
+        return is_same_chain and self.tip_at(version) == other.tip
 
     def append(self, commit: Commit, body: bytes, data: bytes | BlockRef, owner: str | None) -> "Head":
         """Return the head with one more commit. The first gives the context its owner."""

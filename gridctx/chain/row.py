@@ -11,6 +11,7 @@ header stays right, however much is appended.
 
 from collections.abc import Callable
 from hashlib import blake2b
+from operator import attrgetter
 from typing import NamedTuple
 from zlib import crc32
 
@@ -29,6 +30,7 @@ _RESTATED = (
     *("lock", "deleting", "frozen_until", "epoch", "claim"),
 )
 """The fields of a head that every addition gives anew."""
+_restated = attrgetter(*_RESTATED)
 _ADDITION_FIELDS = 4 + len(_RESTATED)  # after the version before it, and its ids, tips and commits
 
 
@@ -69,7 +71,7 @@ def encode_addition(head: Head, after: int) -> bytes:
     """Return what takes a row from the version `after` to this head."""
     known = after - head.sealed
     added = head.ids[known * ID_SIZE :], head.tips[known * TIP_SIZE :], head.commits[known:]
-    body = pack_tuples((after, *added, *[getattr(head, name) for name in _RESTATED]))
+    body = pack_tuples((after, *added, *_restated(head)))
     return Frame(record.wrap(record.Kind.ADDITION, body, compress=False), ending_of(head, head.version)).encode()
 
 

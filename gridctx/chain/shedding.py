@@ -7,6 +7,10 @@ _MOST_KEPT = 1536
 """Bytes of records, past which a head sheds all but about half as many."""
 
 
+def is_too_large(head: Head) -> bool:
+    return sum([len(data) for data in head.commits if type(data) is bytes]) > _MOST_KEPT
+
+
 def shed(head: Head, archived_version: int) -> tuple[Head, dict[str, bytes]]:
     """Return a smaller head, and the shed records for the grid's cache, by name.
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from gridctx.chain.block import INLINE_LIMIT
 from gridctx.chain.head import Head
 from gridctx.chain.keys import describe
 from gridctx.errors import GridctxError, InvalidError
@@ -67,7 +68,8 @@ class Backlog:
     def check_room(self, key: str, head: Head, size: int) -> None:
         """Raise `BacklogError` if a commit has to wait for a flush."""
         settings = self._settings
-        if head.unsealed_bytes >= settings.max_head_bytes:
+        may_be_full = len(head.commits) * INLINE_LIMIT >= settings.max_head_bytes
+        if may_be_full and head.unsealed_bytes >= settings.max_head_bytes:
             raise BacklogError(f"{describe(key)} has reached max_head_bytes ({settings.max_head_bytes})")
         if self._bytes and self._bytes + size > settings.max_unflushed_bytes:
             text = f"this replica has reached max_unflushed_bytes ({settings.max_unflushed_bytes})"

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 
 from gridctx.values.times import MICROSECONDS
 
@@ -16,14 +17,13 @@ def _wall_clock() -> int:
     return time.time_ns() // 1000
 
 
-def _elapsed() -> float:
-    """Unlike `time.monotonic`, these clocks go on while the machine sleeps."""
-    if sys.platform == "linux":
-        return time.clock_gettime(time.CLOCK_BOOTTIME)
-    elif sys.platform == "darwin":  # noqa: RET505  # mypy takes only this form for a check of the platform
-        return time.clock_gettime(time.CLOCK_MONOTONIC)
-    else:
-        return time.monotonic()
+# Unlike `time.monotonic`, these clocks go on while the machine sleeps.
+if sys.platform == "linux":
+    _elapsed = partial(time.clock_gettime, time.CLOCK_BOOTTIME)
+elif sys.platform == "darwin":
+    _elapsed = partial(time.clock_gettime, time.CLOCK_MONOTONIC)
+else:
+    _elapsed = time.monotonic
 
 
 class Runtime:

@@ -36,12 +36,11 @@ class Span:
 
 def start_span(name: str, key: str, caller: Trace | None = None) -> Span | None:
     """Its parent is the current span, unless the caller's trace is another."""
-    if "opentelemetry.trace" not in sys.modules:
+    loaded = sys.modules.get("opentelemetry.trace")
+    if loaded is None or (tracer := _tracer(loaded.get_tracer_provider())) is None:
         return None
     from opentelemetry import trace as otel
 
-    if (tracer := _tracer(otel.get_tracer_provider())) is None:
-        return None
     parent = None
     if caller and int.from_bytes(caller.id) != otel.get_current_span().get_span_context().trace_id:
         ids = otel.SpanContext(

@@ -15,10 +15,9 @@ Without the claim, A would be acknowledged while the grid went on serving v4.
 """
 
 import logging
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
-
-from cachetools import LRUCache
 
 from gridctx.chain import record
 from gridctx.chain.block import BlockRef
@@ -26,7 +25,7 @@ from gridctx.chain.head import Head
 from gridctx.chain.head_format import decode_head, encode_head
 from gridctx.chain.keys import describe
 from gridctx.chain.row import for_archive
-from gridctx.chain.shedding import newest_shed, refilled, shed
+from gridctx.chain.shedding import is_too_large, newest_shed, refilled, shed
 from gridctx.errors import CorruptError, OutcomeUnknownError
 from gridctx.settings import LONGEST_HOLD
 from gridctx.tiers.archive import Archived
@@ -62,7 +61,7 @@ class StoredHead(NamedTuple):
 class Heads:
     def __init__(self, tiers: Tiers) -> None:
         self._tiers, self._grid, self._archive, self._trust = tiers, tiers.grid, tiers.archive, tiers.trust
-        self._archived = LRUCache[str, tuple[int, int, bytes]](_REMEMBERED)  # generation, version and tip
+        self._archived = OrderedDict[str, tuple[int, int, bytes]]()  # generation, version and tip; the oldest first
 
     async def read(self, key: str, *, needs_lease: bool = True) -> StoredHead:
         """Return a head that has every acknowledged commit. That of a context which does not exist has none.
@@ -120,6 +119,9 @@ class Heads:
     def note_archived(self, key: str, head: Head) -> None:
         """Remember that the archive has a head's commits."""
         self._archived[key] = head.generation, head.version, head.tip
+        self._archived.move_to_end(key)
+        if len(self._archived) > _REMEMBERED:
+            self._archived.popitem(last=False)
 
     def archived_version(self, key: str, head: Head) -> int:
         """Return up to which version the archive is known to have a head's commits."""
@@ -214,7 +216,7 @@ class Heads:
     async def _replace_cached(self, key: str, old: StoredHead, head: Head) -> StoredHead | None:
         grid, server = self._grid, self._grid.server
         blocks: Mapping[str, bytes] = {}
-        if head.is_confirmed:
+        if head.is_confirmed and is_too_large(head):
             head, blocks = shed(head, self.archived_version(key, head))
         data = encode_head(head, self._tiers.runtime.nonce())
         if old.data is None:

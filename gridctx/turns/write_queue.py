@@ -147,7 +147,7 @@ class WriteQueue:
     async def _lead_round(self, key: str, waiting: _Waiting, guess: StoredHead | None) -> None:
         jobs = list(waiting.jobs)  # before the read, so that each job gets a head read after it arrived
         waiting.last = None
-        if guess and not self._is_worth_trying(guess, jobs):
+        if guess and not _is_worth_trying(guess, jobs):
             guess = None
         stored = guess or await self._flusher.read(key, needs_lease=any(job.needs_lease for job in jobs))
         round_ = Round(key, stored.head, self._blocks, self._local)
@@ -160,7 +160,7 @@ class WriteQueue:
                 job.error = error
             if round_.head is not before:
                 changed.append(job)
-        if any(job not in waiting.jobs for job in changed):
+        if not waiting.jobs.keys() >= {*changed}:
             return  # its caller has been told that nothing was written
         if changed:
             if not self._heads.may_replace(stored):
@@ -180,13 +180,6 @@ class WriteQueue:
             job.sending.is_unanswered &= isinstance(job.error, UnavailableError | CorruptError)  # it could not look
             waiting.jobs.pop(job, None)
 
-    def _is_worth_trying(self, guess: StoredHead, jobs: list[_Job]) -> bool:
-        """No job may be taken back to before what it has seen."""
-        if guess.epoch != self._tiers.trust.epoch:
-            return False
-        head = guess.head
-        return all(job.has_seen is None or job.has_seen is head or head.extends(job.has_seen) for job in jobs)
-
     async def _replace(self, key: str, old: StoredHead, head: Head, edits: list[Sending]) -> StoredHead | None:
         newly_sent = [edit for edit in edits if not edit.is_unanswered]
         for edit in newly_sent:
@@ -201,3 +194,9 @@ class WriteQueue:
             for edit in edits:
                 edit.on_doubt()
             raise
+
+
+def _is_worth_trying(guess: StoredHead, jobs: list[_Job]) -> bool:
+    """No job may be taken back to before what it has seen."""
+    head = guess.head
+    return all(job.has_seen is None or job.has_seen is head or head.extends(job.has_seen) for job in jobs)

@@ -195,7 +195,7 @@ MUTANTS = {
     "the grid's head stands only if the archive's is its prefix": (
         Promise.DURABLE,
         Head.extends,
-        "self.tip_at(other.version) == other.tip",
+        "self.tip_at(version) == other.tip",
         "self.version >= other.version",
     ),
     "a head stays unflushed until all its commits are in the archive": (
