@@ -43,6 +43,10 @@ class StoreRecord(NamedTuple):
     """Not 0 while the grid has to be searched for such heads, which may have no writer left to flush them."""
     has_left_grid_table: bool = False
     """A store on one database kept active heads in a table of their own in format 1. That table is empty."""
+    grid_address: bytes | None = None
+    """A hash of the address at which a replica last had the grid."""
+    later_grid: bytes | None = None
+    """The id of a grid that has seen a later state of the archive: this one has been restored, or is a copy."""
 
     def in_new_epoch(self, epoch: int, incarnation: bytes | None) -> "StoreRecord":
         return self._replace(epoch=epoch, incarnation=incarnation).with_scan_due()
@@ -106,7 +110,7 @@ def _is_sound(store: StoreRecord) -> bool:
     return (
         type(store.name) is bytes
         and all(map(is_count, (store.epoch, store.retired, store.scan)))
-        and isinstance(store.incarnation, bytes | None)
+        and all(isinstance(each, bytes | None) for each in (store.incarnation, store.grid_address, store.later_grid))
         and (store.key_id is None or is_count(store.key_id))
         and type(store.has_grid_durability) is type(store.has_left_grid_table) is bool
         and all(type(name) is bytes and _is_sound_member(member) for name, member in store.members.items())

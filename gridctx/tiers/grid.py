@@ -32,12 +32,17 @@ _LONGEST_REST = 30
 _TEN_YEARS = 10 * 365 * 86400
 
 
+class ForeignGridError(InvalidError):
+    """The grid is, or may be, another archive's."""
+
+
 class GridTier:
     """`on_change` is called when what the replica has to report of its grid has changed."""
 
     def __init__(self, server: Grid, runtime: Runtime, tasks: Tasks) -> None:
         self.server = server
         self.address = server.address
+        self.address_hash = sha256(server.address.encode()).digest()[:8]
         self.on_change: Callable[[], None] = lambda: None
         self.is_reachable = False
         """It answers, and is this store's."""
@@ -56,6 +61,7 @@ class GridTier:
         self._incarnation: bytes | None = None
         self._failing_since = self._failed_at = self._rest_until = -float("inf")
         self._rest = PATIENCE
+        self._watched: tuple[GridRecord, float] | None = None  # a record, and since when it has stayed the same
 
     @property
     def incarnation(self) -> bytes | None:
@@ -65,6 +71,14 @@ class GridTier:
     @property
     def is_resting(self) -> bool:
         return self._time() < self._rest_until
+
+    @property
+    def later_state(self) -> str:
+        """The problem of a grid that is ahead of its archive."""
+        return (
+            f"The grid at {self.address} has seen a later state of the archive. If that has been restored, run "
+            "`gridctx reset-grid`. If it is a copy, give it a grid of its own, such as by ?store=NAME in the address."
+        )
 
     async def open(self) -> None:
         """Wait for the connection, which goes on being made if that takes long."""
@@ -106,12 +120,30 @@ class GridTier:
         if self.is_reachable and names:
             await self.ask(self.server.remove_blocks(key, names), OutcomeUnknownError)
 
-    async def look(self, store: bytes | None) -> None:
-        """Connect, and read whose the grid is, without writing. Raise `InvalidError` if it is another store's."""
+    async def read_record(self, store: bytes | None) -> GridRecord | None:
+        """Connect, and read whose the grid is. Raise if it is another store's."""
         await self.open()
-        self._check_owner(await self._read_record(), store)
+        return self._check_owner(_decode(await self.ask(self.server.get(STORE_KEY))), store)
+
+    async def look(self, store: bytes | None) -> None:
+        """Make the grid reachable, without writing to it."""
+        await self.read_record(store)
         await self._read_roster()
         self.is_reachable = True
+
+    async def take_back(self, id: bytes, store: bytes, revision: int, *, after: float) -> None:
+        """Start the grid anew if it still has this id, once nobody has written its record for `after` seconds.
+
+        A restored archive and a copy of one look the same, but the replicas of the original go on writing it.
+        """
+        found = await self.read_record(store)
+        if found is None or found.id != id:
+            return
+        if self._watched is None or self._watched[0] != found:
+            self._watched = found, self._time()
+        if self._time() < self._watched[1] + after:
+            raise ForeignGridError(self.later_state)
+        await self.start_anew(store, revision)
 
     async def probe(self, store: bytes, revision: int, *, writes: bool) -> None:
         """Learn the grid's incarnation, and make the grid this store's if it is nobody's. Raise unless it works.
@@ -120,7 +152,7 @@ class GridTier:
         """
         await self.open()
         membership, before = self.server.membership(), self.record
-        found = self._check_owner(await self._read_record(), store)
+        found = await self.read_record(store)
         if not self._is_upgraded and await self._read_roster() is None:
             await self.write(ROSTER_KEY, lambda data: data or UPGRADED)
         has_gone_back = found and before and found.id == before.id and found.revision < before.revision
@@ -185,9 +217,6 @@ class GridTier:
         if asked_at >= self._failing_since and now >= self._failing_since + 0.9 * PATIENCE:
             self.give_up(str(error))
 
-    async def _read_record(self) -> GridRecord | None:
-        return _decode(await self.ask(self.server.get(STORE_KEY)))
-
     async def _read_roster(self) -> bytes | None:
         data = await self.ask(self.server.get(ROSTER_KEY))
         self._is_upgraded = data == UPGRADED
@@ -196,7 +225,7 @@ class GridTier:
 
     def _check_owner(self, found: GridRecord | None, store: bytes | None) -> GridRecord | None:
         if found and found.store != store:
-            raise InvalidError(
+            raise ForeignGridError(
                 f"The grid at {self.address} belongs to another archive's store. Give each store a grid of its own, "
                 "such as by ?store=NAME in its address. If that other archive is gone, run `gridctx reset-grid`."
             )

@@ -13,7 +13,7 @@ from gridctx.runtime.metrics import Metrics
 from gridctx.runtime.tasks import Tasks
 from gridctx.settings import Settings
 from gridctx.tiers.archive import ArchiveTier
-from gridctx.tiers.grid import GridTier
+from gridctx.tiers.grid import ForeignGridError, GridTier
 from gridctx.tiers.trust import Trust
 from gridctx.values.times import MICROSECONDS
 
@@ -59,7 +59,7 @@ class Tiers:
                 await self._leave_unused_grid_table()
         if trust.wants_grid:
             with suppress(UnavailableError, OutcomeUnknownError):
-                await (trust.probe_grid(writes=True) if trust.revision else self.grid.look(None))
+                await self._open_grid()
         trust.check_keys()
         await trust.join()
 
@@ -71,6 +71,7 @@ class Tiers:
         if trust.wants_grid:
             try:
                 await self.grid.look(trust.record.name if has_record else None)
+                await trust.read()  # which gives up a grid that has seen a later state of the archive
             except (UnavailableError, OutcomeUnknownError) as error:
                 self.grid.problem = str(error)
 
@@ -90,6 +91,14 @@ class Tiers:
             return False
         self.metrics.foreign_accesses.inc()
         return True
+
+    async def _open_grid(self) -> None:
+        """Another store's grid is an error only at a new address. At the usual one, it is a fault of the cache."""
+        trust, grid = self.trust, self.grid
+        if trust.revision and trust.record.grid_address != grid.address_hash:
+            await grid.read_record(trust.record.name)
+        with suppress(ForeignGridError):
+            await (trust.probe_grid(writes=True) if trust.revision else grid.look(None))
 
     async def _leave_unused_grid_table(self) -> None:
         """If no replica of format 1 has ever signed in, there is nothing to move, and none is let in from now on."""

@@ -80,7 +80,7 @@ class Trust:
         self._retiring: list[tuple[float, int]] = []  # when each epoch is retired
         self._fresh_until = self._beat_at = self._read_at = -float("inf")
         self._heard: dict[bytes, tuple[Member, float]] = {}  # each replica's last beat, and since when we have seen it
-        self._is_new_grid_due = False
+        self._later_grid: bytes | None = None  # until the record names it
         self._uses_grid_durability = False
         grid.on_change = self._has_news.set
 
@@ -145,7 +145,10 @@ class Trust:
 
     def note_archive_has_gone_back(self) -> None:
         """What the grid holds may never have happened, as far as the archive knows."""
-        self._is_new_grid_due = True
+        grid = self._grid
+        if grid.record:
+            self._later_grid = grid.record.id
+            grid.give_up(grid.later_state)
 
     async def read(self) -> bool:
         """Read the record, and say whether there is one. It is all that a look at a store needs."""
@@ -153,11 +156,13 @@ class Trust:
         in_grid = self._grid.record  # before the read, so it has a revision that the archive has had
         row = (await self._archive.ask(self._archive.server.read_heads([key]))).get(key)
         revision = row.revision if row else 0
-        if revision < max(self.revision, in_grid.revision if in_grid and not self._is_new_grid_due else 0):
-            log.warning("The archive at %s has gone back in time; distrusting the grid", self._archive.address)
-            self.note_archive_has_gone_back()
+        has_gone_back = revision < self.revision
+        if in_grid and self._grid.record and in_grid.id == self._grid.record.id:  # or it has been started anew since
+            has_gone_back |= revision < in_grid.revision
         record = self._decode(row)
         self._adopt(record or StoreRecord(self.record.name), revision, asked_at)
+        if has_gone_back:
+            self.note_archive_has_gone_back()
         return record is not None
 
     async def change(self, change: Change) -> StoreRecord:
@@ -204,9 +209,8 @@ class Trust:
         """Raise unless the grid works."""
         grid = self._grid
         try:
-            if self._is_new_grid_due and grid.is_reachable:
-                await grid.start_anew(self.record.name, self.revision)
-                self._is_new_grid_due = False
+            if later := self._later_grid or self.record.later_grid:
+                await grid.take_back(later, self.record.name, self.revision, after=self._lapse)
             await grid.probe(self.record.name, self.revision, writes=writes)
         except GridctxError as error:
             if not (grid.is_reachable and isinstance(error, UnavailableError | OutcomeUnknownError)):
@@ -230,7 +234,7 @@ class Trust:
         grid = self._grid
         if not self.wants_grid:
             grid.give_up(None)
-        elif not grid.is_resting:
+        elif self.revision and not grid.is_resting:  # until there is a record, the store has no name to give the grid
             is_behind = grid.record is not None and grid.record.revision + len(self.record.members) <= self.revision
             await self.probe_grid(writes=is_behind and self.name in self.record.members)
 
@@ -254,7 +258,7 @@ class Trust:
 
     def _own_incarnation(self) -> bytes | None:
         is_leaving_table = self.is_one_database and not self._grid.old_roster
-        return None if self._is_new_grid_due or is_leaving_table else self._grid.incarnation
+        return None if is_leaving_table else self._grid.incarnation
 
     async def _renew(self, change: Change | None = None) -> None:
         """Read the record, and write it if there is anything to say."""
@@ -294,6 +298,8 @@ class Trust:
             # A command that was run without the keys must not shut the replicas out.
             key_id=self.key_ids[0] if settings.janitor else record.key_id,
             has_grid_durability=record.has_grid_durability or self._uses_grid_durability,
+            grid_address=self._grid.address_hash if self._own_incarnation() else record.grid_address,
+            later_grid=self._later_grid or record.later_grid,
         )
 
     def _settled(self, record: StoreRecord) -> StoreRecord:
@@ -331,11 +337,13 @@ class Trust:
             self._retiring.append((now + LEASE * _MARGIN, record.epoch - 1))
         self.record, self.revision, self._read_at = record, revision, asked_at
         self._retired = max(self._retired, record.retired)
+        if record.later_grid == self._later_grid:
+            self._later_grid = None
         self._newest_epoch = max(self._newest_epoch, record.epoch)
         self._heard = {
             name: heard if (heard := self._heard.get(name)) and heard[0] == member else (member, now)
             for name, member in record.members.items()
         }
         # Only a member has a lease, since a replica that finds no other retires an epoch without waiting.
-        is_trusted = self.name in record.members and record.epoch == self._newest_epoch and not self._is_new_grid_due
+        is_trusted = self.name in record.members and record.epoch == self._newest_epoch
         self._fresh_until = min(asked_at + LEASE, self._beat_at + self._lapse) if is_trusted else -float("inf")

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from gridctx import ConflictError, InvalidError, OutcomeUnknownError
+from gridctx import ConflictError, InvalidError, OutcomeUnknownError, UnavailableError
 from tests.faults.steps import archived, change_membership, exported, is_on_the_grid, messages, turn
 from tests.world import World, in_world
 
@@ -21,7 +21,9 @@ async def test_a_grid_of_another_archive_is_refused(world, has_been_used):
     production, staging = await world.node(), staging_beside(world)
     await turn(production, "private")
     if has_been_used:
-        await (await staging.node(grid=world.new_grid())).close()
+        own_grid = world.new_grid()
+        own_grid.address = "staging's own"
+        await (await staging.node(grid=own_grid)).close()
     with pytest.raises(InvalidError, match="another archive's store"):
         await staging.node()
     assert await messages(production) == ["private"]
@@ -42,6 +44,54 @@ async def test_two_stores_that_race_for_an_emptied_grid_never_read_each_other(wo
             assert await messages(node) == [name, *range(number + 1)]
         await asyncio.sleep(0.25)
     assert sorted([(await node.health()).status for node in (production, staging)]) == ["degraded", "ok"]
+
+
+@in_world
+async def test_a_store_whose_grid_another_has_taken_still_starts(world):
+    production = await world.node()
+    await turn(production, "production")
+    await production.close()
+    world.grid.heads.clear()
+    await turn(await staging_beside(world).node(), "staging")
+    production = await world.node()
+    await turn(production, "more")
+    assert await messages(production) == ["production", "more"]
+    assert (await production.health()).status == "degraded"
+
+
+@in_world
+async def test_a_copy_of_the_archive_leaves_the_grid_to_the_original(world):
+    production, copy = await world.node(), staging_beside(world)
+    await turn(production, "in the copy")
+    copy.archive.heads, copy.archive.blocks = dict(world.archive.heads), dict(world.archive.blocks)
+    await asyncio.sleep(15)
+    await turn(production, "private")
+    replicas = [await copy.node() for _ in range(3)]  # whose beats soon overtake the original's
+    for number in range(30):
+        await turn(replicas[number % 3], number)
+        assert await messages(replicas[0]) == ["in the copy", *range(number + 1)]
+        assert await messages(production) == ["in the copy", "private"]
+        assert (await production.health()).status == "ok"
+        await asyncio.sleep(3)
+        await replicas[number % 3].close()
+        replicas[number % 3] = await copy.node()
+    assert (await replicas[0].health()).status == "degraded"
+    assert await is_on_the_grid(production)
+
+
+@in_world
+async def test_a_replica_that_could_not_make_the_store_record_leaves_the_grid_unnamed(world, monkeypatch):
+    async def refuse(rows):
+        raise UnavailableError("the disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(world.archive, "write_heads", refuse)
+        first = await world.node()
+        await asyncio.sleep(2)
+        await first.crash()
+    second = await world.node()
+    await turn(second, "hello")
+    assert await is_on_the_grid(second)
 
 
 async def restored(world, replica, age, **settings):

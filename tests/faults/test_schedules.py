@@ -321,6 +321,23 @@ async def split_chat(world, **settings):
 
 
 @in_world
+async def test_an_append_from_another_fork_of_the_same_length_is_refused(world):
+    a, b = await two(world)
+    c = await world.quiet_node()
+    await a.append("chat", 4)
+    old = world.in_grid("chat")
+    await a.append("chat", "won")
+    world.set_grid("chat", old)
+    gate = b.archive.hold_request("append_to_heads")
+    losing = await held(gate, b.append("chat", "lost at first"))
+    await c.append("chat", "on top of it")
+    assert await archived(world) == [4, "won", "on top of it"]
+    gate.open()
+    await losing
+    assert await archived(world) == [4, "won", "on top of it", "lost at first"]
+
+
+@in_world
 async def test_split_brain(world):
     a, b = await split_chat(world, durability="grid")
     await a.append("chat", "a")

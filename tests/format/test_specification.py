@@ -1,6 +1,7 @@
 """A reader that follows `docs/format.md` reads what each release wrote, and what this code writes."""
 
 import asyncio
+import hashlib
 import sqlite3
 from contextlib import closing
 
@@ -92,7 +93,9 @@ async def test_the_records_of_a_store_and_of_its_grid_are_as_specified(tmp_path)
             value("grid.db", "value FROM gridctx_grid", key) for key in ("\U0010ffffstore", "roster", "\x1fchat")
         )
     name, epoch, incarnation, retired, [member], *rest = reader.decode(reader.body_of(in_archive, reader.STORE))
-    assert (len(name), len(incarnation), retired, rest) == (8, 8, epoch - 1, [0, False, 0, False])
+    grid_address = hashlib.sha256(addresses[0].encode()).digest()[:8]
+    assert (len(name), len(incarnation), retired) == (8, 8, epoch - 1)
+    assert rest == [0, False, 0, False, grid_address, None]
     assert member[2:] == [12_000_000, incarnation, 0, True]
     assert reader.decode(reader.body_of(in_grid, reader.GRID))[0] == name
     assert reader.body_of(roster, reader.GRID) == b""

@@ -234,7 +234,7 @@ MUTANTS = {
         Promise.GRID_DURABILITY,
         rescue.rescue,
         "if guards(document, commit.ops) !=",
-        "if any(op.kind > 1 and op.guard for op in commit.ops) and guards(document, commit.ops) !=",
+        "if False and guards(document, commit.ops) !=",
     ),
     "and with it the rest of the commit": (
         Promise.WHOLE,

@@ -22,6 +22,7 @@ from gridctx.runtime import batching
 from gridctx.runtime.clock import Runtime
 from gridctx.tiers import grid as grid_tier
 from gridctx.tiers import trust
+from gridctx.tiers.archive import Archived
 from tests.sim import checks
 from tests.sim.ledger import Ledger
 from tests.sim.network import REQUEST_FAULTS, ArchiveLink, GridLink
@@ -58,14 +59,29 @@ FOCUSES = {
     "deletes": (["append", "evict", "evict", "delete", "delete"], [], ["stall"], ["stall"]),
     "minted ids": (["minted_turn"], [], ["delayed", "lost reply", "stall"], []),
     "locks": (["locked_turn"], ["holder stalls"], [], []),
-    "keys": (["twins", "get"], ["crash", "key lost", "rollback"], [], []),
+    "keys": (["twins", "get"], ["crash", "key lost", "rollback"], [], ["stall"]),
     "rescues": (["append", "count", "turn", "flush"], ["crash", "split brain", "rollback", "key lost"], [], []),
     "dead writers": (["append", "turn", "delete"], ["crash", "replica without grid", "grid outage"], [], []),
     "reads that act": (["append", "decide", "twins"], ["key lost", "crash"], [], ["stall", "lost request"]),
     "retries": (["append"], ["grid outage"], ["run twice"], []),
+    "transfers": (["transfer"], ["split brain", "key lost", "rollback"], [], []),
+    "lone writers": (["append"], ["crash"], [], []),
+    "mixed durability": (["append"], ["split brain", "crash"], [], ["stall", "lost request"]),
+    "evictions": (["append", "append", "evict"], [], [], []),
 }
-ARCHIVE_SHARES = {"rescues": [0, 0.3], "dead writers": [0, 0.3], "loads": [1], "failing grids": [1], "cut off": [1]}
-FOCUS_CYCLE = 32  # of this many seeds in a row, the first have a focus each
+# The share of calls that ask for archive durability, where a focus needs a certain one.
+ARCHIVE_SHARES = {
+    "loads": [1],
+    "failing grids": [1],
+    "cut off": [1],
+    "rescues": [0, 0.3],
+    "dead writers": [0, 0.3],
+    "transfers": [0],
+    "lone writers": [0],
+    "mixed durability": [0.5],
+    "evictions": [0],
+}
+FOCUS_CYCLE = 40  # of this many seeds in a row, the first have a focus each
 REGISTRY = CollectorRegistry()
 
 
@@ -290,8 +306,9 @@ class Run:
         return cached.generation if cached and cached.is_confirmed else float("inf")
 
     def is_settled(self, put):
-        """Say whether the archive has a put's commit, or has since deleted the context."""
-        is_deleted = self.ledger.generations[put.id] > put.generation
+        """Say whether the archive has a put's commit, or has since deleted the context or marked it for that."""
+        head = Archived.of(self.archive.heads.get("\x1f" + put.id)).head
+        is_deleted = self.ledger.generations[put.id] + head.deleting > put.generation
         return is_deleted or all(put.generation in self.ledger.places[token] for token in put.tokens)
 
     # The run

@@ -113,10 +113,11 @@ class Call:
     async def twins(self):
         """The same keyed request, arriving at two replicas."""
         messages, options = [self._message()], self._options("lock") | {"key": f"k{self.run.token()}"}
+        is_turn = self.rng.random() < 0.5
 
         async def twin(call, delay):
             await asyncio.sleep(delay)
-            await call._append(messages, options)
+            await (call._save(messages[0], options) if is_turn else call._append(messages, options))
 
         other = Call(self.run, self.rng.choice(self.run.nodes), self.id)
         results = await asyncio.gather(
@@ -171,6 +172,15 @@ class Call:
     async def count(self):
         message, options = self._message(), self._options("create", "lock", "ttl", "key", "expect")
         await self._repeating(options, lambda call: call._count(message, options))
+
+    async def transfer(self):
+        """Change a slot that every transfer changes, and one that no other does. Half of that must never be applied."""
+        options, message = self._options(), self._message()
+        async with self.store.open(self.id, **options) as ctx:
+            message |= {"slot": "x", "before": ctx.slots.get("x", (None,))[0]}
+            ctx.slots["x"] = ctx.slots[f"to {message['token']}"] = (message["token"],)
+            ctx.messages.append(message)
+            await self._commit(ctx, ctx.save, [message], options)
 
     async def summarise(self):
         began = self.run.tick()
@@ -323,6 +333,14 @@ class Call:
             if self.run.is_healthy and options.get("create") is False:
                 require(version > 1, Promise.ORDER, "create=False created a context")
             self.record.sights.append(Sight(self.id, put.began, self.run.tick(), place_of(summary.tip)))
+
+    async def _save(self, message, options):
+        """A turn that adds one message, unless it is a repeat."""
+        turn = self.store.open(self.id, **options)
+        ctx = await turn.__aenter__()
+        if not ctx.repeated:
+            ctx.messages.append(message)
+        await self._commit(ctx, lambda: turn.__aexit__(None, None, None), [message], options)
 
     async def _count(self, message, options):
         name = options["durability"]
@@ -512,6 +530,7 @@ WEIGHTS = {
     "chained_turn": 1.5,
     "minted_turn": 1,
     "count": 5,
+    "transfer": 1,
     "summarise": 2,
     "fork": 1,
     "save_and_secure": 1,

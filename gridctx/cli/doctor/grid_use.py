@@ -18,7 +18,7 @@ from gridctx.values.times import MICROSECONDS
 _TRIAL_KEY = "gridctx.trial"  # which is no context's
 _TRIAL_VALUE = bytes(2048)  # about a head's size
 _TRIAL_LIFE = 5.0
-_SAME_GRID = "Give every replica the same GRIDCTX_GRID, and check that each can reach it. Their logs have the cause."
+_SAME_GRID = "Their logs have the cause. Every replica needs the same GRIDCTX_GRID, and has to be able to write to it."
 
 
 class GridContents(NamedTuple):
