@@ -82,7 +82,7 @@ class Arena:
                 calls += 2 * len(sample.latencies)
         say(f"Warming {contestant.title}")
         # The JVMs also compile the paths that only this contestant takes, so those on them get longer.
-        seconds = plan.seconds * (3 if "hazelcast" in contestant.services else 1)
+        seconds = plan.seconds * (12 if "hazelcast" in contestant.services else 1)
         beginnings = [
             conversation._replace(turns=conversation.turns[:30])
             for row in zip(*(_padded(shuffled(workload)) for workload in plan.workloads), strict=True)

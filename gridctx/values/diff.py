@@ -21,10 +21,7 @@ def guarded(old: Document, ops: list[Op]) -> list[Op]:
     """Return the operations, each with the hash of what it replaces."""
     if len(ops) == 1 and ops[0].kind == APPEND and ops[0].path == MESSAGES:
         return ops
-    return [
-        tuple.__new__(Op, (*op[:3], guard, *op[4:])) if guard else op
-        for op, guard in zip(ops, guards(old, ops), strict=True)
-    ]
+    return [op._replace(guard=guard) if guard else op for op, guard in zip(ops, guards(old, ops), strict=True)]
 
 
 def diff_value(old: Any, new: Any, path: Path, ops: list[Op]) -> None:

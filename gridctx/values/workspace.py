@@ -77,7 +77,7 @@ class Workspace:
                 if new is None:
                     diff_value(base["messages"], self._freeze("messages", live), MESSAGES, ops)
                 elif new:
-                    ops.append(tuple.__new__(Op, (APPEND, MESSAGES, new, 0, 0, 0)))
+                    ops.append(Op(APPEND, MESSAGES, new, 0, 0, 0))
             for part in touched:
                 self._compare(base[part], self._parts[part], (part,), ops, dicts)
         finally:

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -9,34 +10,67 @@ from tests.faults import test_first_try, test_schedules
 from tests.sim.mutants import MUTANTS, without
 from tests.sim.rewrites import RewriteRun
 from tests.sim.run import FOCUS_CYCLE, FOCUSES, Run, show, small_sizes
+from tests.turns import test_durability
 
-# Where a safeguard's race is rare among all seeds, only the seeds of one focus are searched.
-FOCUS = {
-    "the placeholder goes in before the archive is read": "loads",
-    "only a first try skips the archive": "minted ids",
-    "a refusal that was not checked is in doubt": "retries",
-    "the losing side's commits are rescued": "rescues",
-    "a sweep spares later generations": "deletes",
-}
-# To save time, the search begins with a seed that has shown the fault before.
+# A seed that has shown the fault. Should a change make it miss, later seeds of the same focus are searched.
 LIKELY = {
-    "a rescue sets aside what has changed since": [187],
-    "eviction removes only the head that it flushed": [121],
-    "a block goes only once the head has its revision": [131],
-    "the placeholder goes in before the archive is read": [5256],
-    "the janitor flushes and evicts what dead writers left": [60],
-    "a repeat is reported only from the archive": [112],
-    "the losing side's commits are rescued": [1181],
-    "a local copy is checked by tip, not by version": [56],
+    "a head of an earlier epoch is checked against the archive": 6,
+    "so is one that is not confirmed": 2320,
+    "so is any, once the lease has run out": 146,
+    "a replica notices another incarnation of the grid": 201,
+    "a writer past the grid waits for the epoch to be retired": 481,
+    "which takes a lease": 1003,
+    "an append names the claim": 2600,
+    "a replica gives up a grid that fails": 2,
+    "a commit from the grid's cache is checked by its tip": 11,
+    "a reader that misses a block flushes": 6,
+    "a snapshot carries the keys": 139,
+    "a durable commit waits for the archive": 1,
+    "and checks that the archive took its chain": 153,
+    "a commit that is found is acknowledged only from the archive": 3,
+    "a turn that changes nothing waits for what it read": 28,
+    "a compare-and-set is against the bytes read": 28,
+    "a retry looks for its commit": 1,
+    "it looks in newer blocks too": 7,
+    "so does a flush": 7,
+    "a commit in doubt is never refused": 64,
+    "a commit belongs to its generation": 5,
+    "a commit has only what changed": 8,
+    "a strict turn is not merged": 8,
+    "expect is checked at the opening": 8,
+    "create=False needs a context": 32,
+    "a locked commit is refused after another's": 286,
+    "even if that has let go": 1046,
+    "a row is replaced on condition of its revision": 0,
+    "the grid's head stands only if the archive's is its prefix": 171,
+    "a head stays unflushed until all its commits are in the archive": 609,
+    "a writer keeps its commits": 52,
+    "the losing side's commits are rescued": 1414,
+    "but not those that the archive has": 9,
+    "nor those of archive durability": 1414,
+    "nor those from before a delete": 569,
+    "a rescue sets aside what has changed since": 52,
+    "and with it the rest of the commit": 52,
+    "the janitor flushes what dead writers left": 1053,
+    "eviction removes only the head that it flushed": 535,
+    "a block goes only once the head has its revision": 55,
+    "a large commit is spared until a head names it": 125,
+    "a sweep spares later generations": 3004,
+    "a delete brings its tombstone to the grid": 28,
+    "a delete empties the cache of blocks": 32,
+    "a delete removes the blocks": 1,
+    "the janitor sweeps a second time": 21,
 }
 # These need so many steps in one order that a forced schedule shows them instead.
 FORCED = {
-    "each placeholder is a fresh one": test_schedules.test_a_stale_load_cannot_use_a_later_loads_placeholder,
-    "a flush waits out a placeholder": test_schedules.test_a_load_that_began_before_a_tombstone_installs_nothing,
+    "a local copy is checked by tip, not by version": test_first_try.test_a_local_copy_from_a_lost_chain_is_no_start,
     "and so is one that catches up from the head alone": test_first_try.test_a_local_copy_from_a_lost_chain_is_no_start,
+    "so is a repeat": partial(test_schedules.test_borrowed_key, found_at="open", durability="grid"),
+    "and runs again if that is lost": test_durability.test_an_update_runs_again_if_the_grid_loses_what_it_has_read,
     "in all of a chain that it has not seen": (
         test_first_try.test_a_commit_that_is_rescued_to_an_earlier_version_is_found_there
     ),
+    "an append names the tip": test_schedules.test_an_append_from_another_fork_of_the_same_length_is_refused,
 }
 
 
@@ -55,22 +89,30 @@ def test_every_promise_holds(kind, seeds):
 def test_a_seed_gives_one_exact_run_in_any_process():
     def schedule(hash_seed):
         environment = os.environ | {"PYTHONHASHSEED": hash_seed}
-        return subprocess.check_output([sys.executable, "-m", "tests.sim", "--seed", "49"], env=environment)
+        return subprocess.check_output([sys.executable, "-m", "tests.sim", "--seed", "26"], env=environment)
 
     first = schedule("1")
     assert first.count(b"FAULT") > 10
     assert schedule("2") == first
 
 
+def seeds_like(seed):
+    has_focus = seed % FOCUS_CYCLE < len(FOCUSES)
+    step = FOCUS_CYCLE if has_focus else 1
+    return range(seed, seed + 2000 * step, step)
+
+
+def breaks(promise, seed):
+    return getattr(Run(seed).play(), "promise", None) is promise
+
+
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("safeguard", [name for name in MUTANTS if name not in FORCED])
-def test_it_notices_a_missing_safeguard(safeguard):
-    seeds = range(2000)
-    if safeguard in FOCUS:
-        seeds = range(list(FOCUSES).index(FOCUS[safeguard]), 2000 * FOCUS_CYCLE, FOCUS_CYCLE)
+def test_without_a_safeguard_the_promise_that_it_keeps_is_broken(safeguard):
+    promise = MUTANTS[safeguard][0]
     with small_sizes():
         with without(safeguard):
-            seed = next((seed for seed in [*LIKELY.get(safeguard, ()), *seeds] if Run(seed).play()), None)
+            seed = next((seed for seed in seeds_like(LIKELY[safeguard]) if breaks(promise, seed)), None)
         assert seed is not None
         assert Run(seed).play() is None, "it fails with the safeguard too"
 
