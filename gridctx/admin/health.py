@@ -53,7 +53,7 @@ async def health(connect: Callable[[], Awaitable[Replica]], timeout: float) -> H
             async with asyncio.timeout(patience):
                 await call
         except (GridctxError, TimeoutError) as error:
-            return TierHealth(address=address, error=str(error) or f"no answer in {patience:g} s")
+            return TierHealth(address=address, error=str(error) or f"{address} did not answer in {patience:g} s")
         return TierHealth(address=address, seconds=replica.time() - started)
 
     tiers, trust, backlog = replica.tiers, replica.tiers.trust, replica.flusher.backlog

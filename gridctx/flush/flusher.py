@@ -149,6 +149,8 @@ class Flusher:
             raise BacklogError(f"{full}, and flushes are failing: {failure}")
         if full.is_replicas:
             for failed, error in (await self._each(self.backlog.keys(), self._flush_backlog)).items():
+                if self._tiers.grid.has_just_failed:
+                    raise error
                 self.backlog.note_outcome(failed, error)
             return
         await self.flush(key)
@@ -268,7 +270,8 @@ class Flusher:
             self._in_background.discard(key)
         if error:
             self._tiers.metrics.upkeep_failures.inc()
-        self.backlog.note_outcome(key, error)
+        if not (error and self._tiers.grid.has_just_failed):
+            self.backlog.note_outcome(key, error)
 
 
 async def _traced(key: str, commits: int, flush: Awaitable[T]) -> T:

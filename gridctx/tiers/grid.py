@@ -69,6 +69,11 @@ class GridTier:
         return self._incarnation if self.is_reachable and self.server.membership() == self._membership else None
 
     @property
+    def has_just_failed(self) -> bool:
+        """Then it soon works again or is given up, so what has failed with it is worth another try."""
+        return self._time() < self._failed_at + PATIENCE
+
+    @property
     def is_resting(self) -> bool:
         return self._time() < self._rest_until
 

@@ -115,7 +115,7 @@ class Replica:
                     except (UnavailableError, OutcomeUnknownError) as error:
                         if self.tiers.is_closed:
                             raise UnavailableError("the store is closed") from error
-                        failure, missed = error, None
+                        failure, missed, misses = error, None, []
                         await self.runtime.back_off(failures)
                         failures += 1
         except TimeoutError:
@@ -176,6 +176,8 @@ class Replica:
         """Bring the grid's head up to date, and raise if the block that was missed is still named."""
         if missed.piece in (await self.flusher.flush(key)).archived.head.piece_names():
             raise missed
+        if self.tiers.grid.has_just_failed:  # a flush goes on without a grid that takes no writes
+            raise UnavailableError(f"the grid at {self.tiers.grid.address} is failing")
 
     async def _disconnect(self) -> None:
         await self.chores.cancel()

@@ -92,7 +92,8 @@ async def test_health_tells_which_tier_is_failing_within_two_seconds(world):
     a.archive.state = "silent"
     await a.append("chat", 1, durability="grid")
     started, health = world.loop.time(), await a.health()
-    assert (health.status, health.ready, health.archive.error) == ("degraded", True, "no answer in 2 s")
+    assert (health.status, health.ready) == ("degraded", True)
+    assert health.archive.error == f"{health.archive.address} did not answer in 2 s"
     assert (health.unflushed_commits, health.oldest_unflushed_seconds, world.loop.time() - started) == pytest.approx(
         (1, 2, 2)
     )

@@ -492,6 +492,42 @@ async def test_stale_block_list(world, stalled):
     assert await messages(a) == await archived(world)
 
 
+def fill_the_grid(world):
+    async def refuse(*arguments):
+        raise UnavailableError("the grid is full")
+
+    world.grid.put_if_absent = world.grid.replace_if_same = world.grid.replace_expiring = refuse
+
+
+@in_world
+async def test_a_stale_block_list_in_a_full_grid_is_no_damage(world):
+    a, c = await two(world, seal_bytes=1000)
+    await c.append("chat", world.rng.randbytes(1100))
+    await c.flush()
+    names = world.head("chat").piece_names()
+    while names <= world.head("chat").piece_names():
+        await c.append("chat", world.rng.randbytes(1100))
+        stale = world.in_grid("chat")
+        await c.flush()
+    world.set_grid("chat", stale)
+    fill_the_grid(world)
+    assert await messages(a) == await archived(world)
+
+
+@in_world
+async def test_a_flush_that_fails_with_the_grid_gets_no_turn_refused(world):
+    a = await world.node(durability="grid", seal_bytes=1000, max_head_bytes=1001, flush_interval=0.2)
+    await a.append("chat", "first")
+    await a.append("chat", "second")
+    await a.append("chat", world.rng.randbytes(1100))
+    a.grid.state = "down"
+    await asyncio.sleep(0.15)
+    a.grid.state = "up"
+    await a.append("chat", "last")
+    await a.flush()
+    assert (await archived(world))[-1] == "last"
+
+
 @pytest.mark.parametrize("then", ["released", "held", "evicted"])
 @in_world
 async def test_lock_takeover(world, then):
