@@ -70,7 +70,7 @@ groups:
 
       # A failing grid is left within seconds, so calls that run out of time mean the archive.
       - alert: GridctxCallsFailing
-        expr: sum by (job) (increase(gridctx_timeouts_total[1m])) > 0
+        expr: sum by (job) (increase(gridctx_timeouts_total[1m])) > 0.5
         for: 2m
         labels:
           severity: critical
