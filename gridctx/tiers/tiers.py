@@ -96,7 +96,11 @@ class Tiers:
         """Another store's grid is an error only at a new address. At the usual one, it is a fault of the cache."""
         trust, grid = self.trust, self.grid
         if trust.revision and trust.record.grid_address != grid.address_hash:
-            await grid.read_record(trust.record.name)
+            try:
+                await grid.read_record(trust.record.name)
+            except UnavailableError as error:
+                grid.give_up(str(error))
+                return
         with suppress(ForeignGridError):
             await (trust.probe_grid(writes=True) if trust.revision else grid.look(None))
 
