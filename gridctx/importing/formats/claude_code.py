@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from gridctx.importing.formats.chat import Chat, Json, parents_first, title_from, without
-from gridctx.messages.layouts.claude_code import blocks_of, content_of, is_message, join
+from gridctx.messages.layouts.claude_code import blocks_of, content_of, is_message, join, role_of
 
 NAME = "Claude Code's log"
 
@@ -62,7 +62,9 @@ def read(lines: list[Json], left_out: Counter[str]) -> list[Json]:
 
 
 def _text(line: Json) -> str:
-    return "" if line.get("isMeta") else next((block["text"] for block in blocks_of(line) if "text" in block), "")
+    if line.get("isMeta") or role_of(line) == "system":
+        return ""
+    return next((block["text"] for block in blocks_of(line) if "text" in block), "")
 
 
 def _title(lines: list[Json], homes: dict[Any, Hashable]) -> str | None:

@@ -13,13 +13,15 @@ KIND = "claude-agent-sdk/1"
 
 Json = dict[str, Any]
 
+_OUTPUT_TAGS = ("<local-command-stdout>", "<local-command-stderr>")
+
 
 def conversation(lines: list[Any]) -> Conversation:
-    """Return the branch that ends with the newest message, less what Claude Code itself has put in as the user's."""
+    """Return the branch that ends with the newest message, less Claude Code's own instructions to the model."""
     try:
         said = [group for group in _newest_branch(lines) if group and not group[0].get("isMeta")]
         places = {id(line): place for place, line in enumerate(lines)}
-        messages = [{"role": group[0]["type"], "content": content_of(group)} for group in said]
+        messages = [{"role": role_of(group[0]), "content": content_of(group)} for group in said]
     except (AttributeError, KeyError, TypeError):
         return unreadable("an entry of this session is not in Claude Code's form")
     return Conversation(messages, [places[id(group[0])] for group in said])
@@ -69,6 +71,13 @@ def join(lines: list[Json]) -> tuple[dict[Hashable, list[Json]], dict[Hashable, 
 
 def is_message(line: Json) -> bool:
     return line.get("type") in ("user", "assistant")
+
+
+def role_of(line: Json) -> str:
+    """Claude Code logs its summary of a session, and a command's output, as the user's. A prompt names its source."""
+    content = line["message"]["content"]
+    is_output = isinstance(content, str) and content.startswith(_OUTPUT_TAGS) and "promptSource" not in line
+    return "system" if is_output or line.get("isCompactSummary") else str(line["type"])
 
 
 def blocks_of(line: Json) -> list[Json]:
