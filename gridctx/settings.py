@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
 from gridctx.chain.caller_headers import Caller
@@ -143,7 +144,7 @@ def _check_setting(name: str, value: Any, source: str) -> Any:
     if name == "keep_history":
         return _keep(value, source)
     if name == "ttl":
-        return read_seconds(read_duration(value) or value, source, zero=False)
+        return _read_ttl(value, source)
     if name == "durability":
         return _one_of(value, Durability, source)
     if type(Settings._field_defaults[name]) is bool:
@@ -159,6 +160,10 @@ def _check_setting(name: str, value: Any, source: str) -> Any:
         bounds = f"from {lowest} to {highest}" if name in _HIGHEST else f"{lowest} or more"
         raise InvalidError(f"{source} must be a whole number, {bounds}")
     return value
+
+
+def _read_ttl(value: Any, source: str) -> float:
+    return read_seconds(read_duration(value) or value, source, zero=False)
 
 
 def _keep(value: Any, source: str) -> Retention:
@@ -210,8 +215,8 @@ class Options(TypedDict, total=False):
 
     The default is the setting of this name.
     """
-    ttl: float | None
-    """Seconds after its last commit at which the context is deleted.
+    ttl: float | str | timedelta | None
+    """How long after its last commit the context is deleted: seconds, a timedelta, or text like `"90d"`.
 
     The lifetime holds until a turn sets another. `math.inf` keeps the context for ever, despite the setting `ttl`.
     """
@@ -289,8 +294,10 @@ def _check_option(name: str, value: Any) -> Any:
             return check_kind(value)
         case "key" | "service", _:
             return check_name(value, name)
-        case "ttl" | "lock_wait", _:
-            return read_seconds(value, name, zero=name == "lock_wait")
+        case "ttl", _:
+            return _read_ttl(value, name)
+        case "lock_wait", _:
+            return read_seconds(value, name, zero=True)
     choices = {"on_conflict": OnConflict, "on_error": OnError, "durability": Durability}
     return _one_of(value, choices[name], name)
 

@@ -1,14 +1,16 @@
 """Checks of what adapters are given: a store of either kind, the options of its writes, an owner and counts."""
 
+from datetime import timedelta
 from typing import Literal, TypedDict, cast
 
 from gridctx import InvalidError, Options, Store, SyncStore
+from gridctx.values.times import read_duration
 
 
 class WriteOptions(TypedDict, total=False):
     """The options of `store.open` that an adapter takes."""
 
-    ttl: float | None
+    ttl: float | str | timedelta | None
     durability: Literal["grid", "archive"]
 
 
@@ -25,6 +27,12 @@ def check_write_options(store: Store, write_options: WriteOptions) -> Options:
             raise InvalidError(f"an adapter has no option {name!r}; it has ttl and durability")
     store.open(**write_options)  # checks their values, and opens nothing
     return cast(Options, dict(write_options))
+
+
+def ttl_in_seconds(options: Options) -> float | None:
+    """Return the `ttl` of options that `check_write_options` has returned."""
+    ttl = options.get("ttl")
+    return read_duration(ttl) if isinstance(ttl, str | timedelta) else ttl
 
 
 def check_owner(owner: object, of: str) -> None:

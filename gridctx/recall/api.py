@@ -4,7 +4,7 @@ import asyncio
 import json
 import secrets
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import reduce
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -153,7 +153,7 @@ class Recall:
         metadata: Metadata | None = None,
         id: str | None = None,
         time: datetime | None = None,
-        ttl: float | None = None,
+        ttl: float | str | timedelta | None = None,
     ) -> Document:
         """Store a document in the archive, index it, and return it. A search finds the document once this returns.
 
@@ -162,8 +162,8 @@ class Recall:
         - `metadata`: JSON data to filter by, of up to 4,096 characters.
         - `id`: by default a random id. The document replaces one that has the same id, so a repeat is harmless.
         - `time`: when the text was true, with a time zone. The default is now.
-        - `ttl`: the seconds after its last change at which the document is deleted. By default it is kept for ever,
-          whatever the store's `ttl` is.
+        - `ttl`: how long after its last change the document is deleted, as in `gridctx.Options`. By default it is kept
+          for ever, whatever the store's `ttl` is.
 
         Raises `ConflictError` if the id is another owner's. After `OutcomeUnknownError` the document may be stored, so
         repeat the call with the id that the error names.
@@ -180,7 +180,7 @@ class Recall:
         *,
         metadata: Metadata | None = None,
         time: datetime | None = None,
-        ttl: float | None = None,
+        ttl: float | str | timedelta | None = None,
     ) -> Document:
         """Replace the given fields of a document, keep the others, and return the document.
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
 
@@ -47,7 +47,9 @@ class Operations:
     namespace: str
     owner: str | None
 
-    async def put(self, id: str, fields: dict[str, Any], ttl: float | None, *, creates: bool) -> Document:
+    async def put(
+        self, id: str, fields: dict[str, Any], ttl: float | str | timedelta | None, *, creates: bool
+    ) -> Document:
         def edit(ctx: Context) -> Document:
             whole = {"metadata": {}, "time": datetime.now(UTC)} if creates else ctx.slots
             if creates and "time" not in fields and ctx.slots.items() >= fields.items():

@@ -178,7 +178,7 @@ async def test_a_copy_is_guarded_and_a_repeat_leaves_nothing_of_it(replicas, sql
 
 async def test_a_repeat_applies_another_ttl(replicas, sqlite):
     await run(chat(sqlite), say("one"))
-    ttls = None, 600, 600, None, 60.5, math.inf, math.inf
+    ttls = None, 600, "10m", None, 60.5, math.inf, math.inf
     found = [(await outcomes(sqlite, replicas[0], ttl=ttl))["chat"] for ttl in ttls]
     assert found == ["copied", "updated", "unchanged", "unchanged", "updated", "updated", "unchanged"]
 

@@ -351,7 +351,7 @@ async def test_memories_lose_a_lifetime_that_the_adapter_was_not_given(world, us
 @in_world
 async def test_a_namespace_keeps_its_ttl_when_an_adapter_without_one_uses_it(world):
     a = await world.node()
-    await GridctxStore(a, ttl=10).aput(ADA, "drink", {})
+    await GridctxStore(a, ttl="10s").aput(ADA, "drink", {})
     await GridctxStore(a).aput(ADA, "pet", {})
     assert len(await GridctxStore(a).asearch(())) == 2
     await asyncio.sleep(11)

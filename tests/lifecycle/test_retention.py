@@ -36,6 +36,17 @@ async def test_the_default_ttl_goes_to_contexts_that_have_none_of_their_own(worl
     assert {summary.id async for summary in a.list()} == {"own", "for ever", "only read", "raced"}
 
 
+@pytest.mark.parametrize("ttl", [5400, "90m", timedelta(hours=1.5)])
+@in_world
+async def test_a_turn_takes_ttl_in_each_spelling_of_the_setting(world, ttl):
+    by_setting, plain = await world.node(ttl=ttl), await world.node()
+    await by_setting.append("setting", 1)
+    await plain.append("option", 1, ttl=ttl)
+    for id in ("setting", "option"):
+        ctx = await plain.get(id)
+        assert ctx.expires_at - ctx.updated_at == timedelta(minutes=90)
+
+
 @in_world
 async def test_a_trim_drops_old_values_and_keeps_the_present_and_every_tip(world):
     a, b = await world.node(keep_history=2), await world.node()

@@ -383,7 +383,7 @@ async def test_decorators_stack_in_any_order(site):
 
 
 async def test_mistakes_in_the_server_are_refused_early_or_logged(site, caplog):
-    for options in ({"lok": True}, {"key": "same for all"}, {"ttl": "1h"}):
+    for options in ({"lok": True}, {"key": "same for all"}, {"ttl": "an hour"}):
         with pytest.raises(gridctx.InvalidError, match=next(iter(options))):
             middleware(site.store, **options)
 

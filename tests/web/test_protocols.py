@@ -229,7 +229,7 @@ async def test_mistakes_in_setting_up_are_refused_at_once(store, sync_store):
     for middleware, right, wrong in [(asgi, store, sync_store), (wsgi, sync_store, store)]:
         for arguments in [
             {"store": wrong},
-            {"ttl": "1h"},
+            {"ttl": "an hour"},
             {"routes": ["/health"]},
             {"routes": {"health": None}},
             {"routes": {"/chats/{id}": None}},

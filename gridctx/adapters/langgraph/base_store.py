@@ -47,7 +47,7 @@ class GridctxStore(BaseStore):
     - `ttl_config`: LangGraph's `default_ttl`, in minutes, and `refresh_on_read`, for single items.
     - `recall`: lets a search rank items by its `query`. It must cover the namespace of `store`.
     - `fields`: the paths of the texts to index, by default the whole item. It needs `recall`.
-    - `ttl`: delete a whole namespace this many seconds after its last write.
+    - `ttl`: delete a whole namespace this long after its last write.
     - `durability`: as in `gridctx.Options`.
 
     A put raises `InvalidError` for a value that gridctx cannot store. It raises `OutcomeUnknownError` if the item was

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import groupby
 from typing import Any, Literal
 
@@ -19,7 +20,7 @@ from langgraph.checkpoint.base import WRITES_IDX_MAP, BaseCheckpointSaver, Check
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from gridctx import ConflictError, Context, InvalidError, NotFoundError, Options, Store, SyncStore
-from gridctx.adapters._arguments import check_store, check_write_options
+from gridctx.adapters._arguments import check_store, check_write_options, ttl_in_seconds
 from gridctx.adapters._stores import view_of
 from gridctx.adapters.langgraph.blobs import Codec
 from gridctx.adapters.langgraph.configs import context_id
@@ -59,7 +60,7 @@ async def copy_threads(
     thread_ids: Iterable[Any] | None = None,
     *,
     owner: FindOwner | None = None,
-    ttl: float | None = None,
+    ttl: float | str | timedelta | None = None,
     serde: SerializerProtocol | None = None,
     revive: bool = False,
     progress: Callable[[Copied, int, int], object] | None = None,
@@ -73,7 +74,7 @@ async def copy_threads(
     - `thread_ids`: the threads to copy. The default is all of them, and finding those reads every checkpoint.
     - `owner`: a function from a config to the user's id. The config has the `thread_id` and a checkpoint's metadata. A
       thread fails unless its checkpoints give exactly one user. Without `owner`, the threads belong to nobody.
-    - `ttl`: delete a thread this many seconds after its last write. The copy counts as a write.
+    - `ttl`: as in `gridctx.Options`, for each thread. The copy counts as a write.
     - `serde`: the serialiser that the `GridctxSaver` will have. The default is the source's.
     - `revive`: also copy threads that have been deleted in gridctx.
     - `progress`: called after each thread, as `progress(copied, done, total)`.
@@ -133,7 +134,7 @@ class _Copier:
                     "its copy has another owner, or none; delete that, and copy with `revive` or --revive"
                 )
             is_live = await self._has_changed(id, mark["version"])
-            if mark["source"] == fingerprint and (is_live or _has_ttl(before, self._write_options["ttl"])):
+            if mark["source"] == fingerprint and (is_live or _has_ttl(before, ttl_in_seconds(self._write_options))):
                 return "live" if is_live else "unchanged"
             if is_live:
                 raise ConflictError(

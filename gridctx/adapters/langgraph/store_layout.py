@@ -36,6 +36,7 @@ from gridctx import (
     SyncContext,
     SyncStore,
 )
+from gridctx.adapters._arguments import ttl_in_seconds
 from gridctx.adapters._formats import MARK, check_format
 from gridctx.adapters._stores import listing, turn, view_of
 from gridctx.adapters.langgraph import store_texts
@@ -96,7 +97,7 @@ class Layout:
         self, store: Store | SyncStore, owner: Callable[[Namespace], str | None] | None, options: Options
     ) -> None:
         self._store, self._owner, self._options = store, owner, options | {"kind": _ITEMS}
-        self._ttl = options.get("ttl")
+        self._ttl = ttl_in_seconds(options)
         self._directories = store.namespace(_DIRECTORIES)
         self.on_texts_removed: Callable[[str], Awaitable[None]] | None = None
         """It gets the id of a context that has lost the texts of expired items."""
