@@ -1,5 +1,6 @@
 """Beginning a reply: taking the lock, after seeing to whatever reply came before."""
 
+import asyncio
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +18,7 @@ from gridctx.replies.text import read_message
 from gridctx.replies.writer import Source, Writer
 from gridctx.settings import TurnOptions
 from gridctx.tiers.heads import StoredHead
+from gridctx.tiers.signals import LOCK_POLL
 from gridctx.turns.call_chain import segment_for
 from gridctx.turns.replica import Replica
 from gridctx.turns.turn_key import TurnKey, hash_of, key_for
@@ -89,6 +91,11 @@ async def _open(
         # The logs first. Otherwise:  we find no lock;  a reply begins;  we find its log, and take it for dead.
         logs = await _directory(replica, key)
         stored = await head_with_its_lock(replica, key, owner)
+        while _has_yet_to_create(reply, stored.head, owner):
+            if not stored.head.is_locked(replica.runtime.now()):  # its writer has died, so it never began
+                return stored.head, False
+            await asyncio.sleep(LOCK_POLL)
+            stored = await head_with_its_lock(replica, key, owner)
         head = stored.head
         if await _has_ended(replica, key, stored, options, reply):
             return head, True
@@ -122,6 +129,11 @@ async def _open(
             refusal = error
     assert refusal
     raise refusal
+
+
+def _has_yet_to_create(reply: bytes, head: Head, owner: str | None) -> bool:
+    """An owner's reply takes the lock, and then creates the context. In between, nothing shows who may join it."""
+    return owner is not None and not head.version and head.lock is not None and head.lock.reply == reply
 
 
 async def _has_ended(replica: Replica, key: str, stored: StoredHead, options: TurnOptions, reply: bytes) -> bool:

@@ -123,7 +123,7 @@ class Opening:
             elif lock is None:
                 return stored, False
             elif (hold := stored.head.lock) and hold.reply and hold.token != lock.token and self._has_lapsed(hold):
-                await replica.recover_reply(key, hold.reply, stored.head)
+                await replica.recover_reply(key, hold.reply, stored.head, self._owner)
             elif hold and hold.reply and hold.token != lock.token and self._skips_lock_of_reply():
                 if self._reply:  # which cannot do without it
                     return stored, True

@@ -1,11 +1,12 @@
 """Replies whose writer dies or stalls, or whose tiers fail."""
 
 import asyncio
+from contextlib import asynccontextmanager
 from unittest import mock
 
 import pytest
 
-from gridctx import LockedError, OutcomeUnknownError, UnavailableError
+from gridctx import LockedError, NotFoundError, OutcomeUnknownError, UnavailableError
 from gridctx.chain.keys import make_key
 from gridctx.replies.last_commit import ReplyTurn, store_text
 from gridctx.replies.logs import Logs
@@ -332,3 +333,51 @@ async def test_two_requests_with_one_key_that_both_get_the_lock_run_once(world):
     assert (await first).repeated
     await model.say("once", StopIteration)
     assert (await followed(a), model.runs) == ((["once"], "finished"), 1)
+
+
+@asynccontextmanager
+async def about_to_create(store, model):
+    """Hold an owner's first reply between taking the lock and creating the context."""
+    gate, settle_in = Gate(), ReplyTurn.settle_in
+
+    async def held(turn):
+        await gate.hold()
+        await settle_in(turn)
+
+    with mock.patch.object(ReplyTurn, "settle_in", held):
+        first = asyncio.create_task(store.as_owner("ada").reply("chat", model, key="click"))
+        await gate.reached.wait()
+    yield gate
+    await asyncio.gather(first, return_exceptions=True)
+
+
+async def asked(store, model, key):
+    reply = await store.reply("chat", model, key=key)
+    return await followed(store, reply=reply.id)
+
+
+@in_world
+async def test_an_owners_double_click_on_a_new_chat_can_follow_the_reply(world):
+    a, b = await world.node(), await world.node()
+    async with about_to_create(a, saying("Once")) as gate:
+        second = asyncio.create_task(asked(b.as_owner("ada"), saying("Twice"), "click"))
+        stranger = asyncio.create_task(b.as_owner("eve").reply("chat", saying("Mine"), key="click"))
+        await asyncio.sleep(1)
+        gate.open()
+    assert await second == (["Once"], "finished")
+    with pytest.raises(NotFoundError):
+        await stranger
+    assert await messages(b.as_owner("ada")) == [QUESTION, answer("Once")]
+
+
+@pytest.mark.parametrize(("key", "wait"), [("click", 2), ("click", 11), ("other", 8), ("other", 11)])
+@in_world
+async def test_a_chat_stays_its_owners_if_its_first_reply_dies_before_creating_it(world, key, wait):
+    """By b's clock the lock runs out before the grid drops the head, which a store without a grid never does."""
+    a, b = await world.node(), await world.node(skew=2)
+    async with about_to_create(a, saying("Once")) as gate:
+        await a.crash()
+        await asyncio.sleep(wait)
+        assert await asked(b.as_owner("ada"), saying("Again"), key) == (["Again"], "finished")
+        gate.open()
+    assert await messages(b.as_owner("ada")) == [QUESTION, answer("Again")]
