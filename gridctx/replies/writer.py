@@ -27,6 +27,7 @@ from gridctx.replies.logs import Log, Logs
 from gridctx.replies.outcome import Outcome
 from gridctx.replies.recovery import recover
 from gridctx.runtime.shielding import has_failed
+from gridctx.runtime.tasks import cancel_and_wait
 from gridctx.turns.replica import Replica
 
 log = logging.getLogger("gridctx")
@@ -225,9 +226,7 @@ class Writer:
         self._generating.cancel()
         await asyncio.wait([self._generating], timeout=self._replica.settings.timeout / 4)
         self._turn.takes_edits = False
-        for helper in self._helpers:
-            helper.cancel()
-        await asyncio.wait(self._helpers)
+        await cancel_and_wait(self._helpers)
 
     async def _close_log(self) -> None:
         try:

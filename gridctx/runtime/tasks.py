@@ -2,10 +2,12 @@
 
 import asyncio
 import contextvars
-from collections.abc import Coroutine
+from collections.abc import Collection, Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_CANCEL_AGAIN_AFTER = 0.1  # since a driver may swallow a cancellation
 
 
 class Tasks:
@@ -45,4 +47,11 @@ class Tasks:
                     work.cancel()
                 else:
                     self.leave(work)
-            await asyncio.wait(running, timeout=0.1)  # and again, since a driver may swallow a cancellation
+            await asyncio.wait(running, timeout=_CANCEL_AGAIN_AFTER)
+
+
+async def cancel_and_wait(tasks: Collection["asyncio.Future[Any]"]) -> None:
+    while running := [task for task in tasks if not task.done()]:
+        for task in running:
+            task.cancel()
+        await asyncio.wait(running, timeout=_CANCEL_AGAIN_AFTER)

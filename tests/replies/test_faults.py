@@ -1,7 +1,7 @@
 """Replies whose writer dies or stalls, or whose tiers fail."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from unittest import mock
 
 import pytest
@@ -381,3 +381,20 @@ async def test_a_chat_stays_its_owners_if_its_first_reply_dies_before_creating_i
         assert await asked(b.as_owner("ada"), saying("Again"), key) == (["Again"], "finished")
         gate.open()
     assert await messages(b.as_owner("ada")) == [QUESTION, answer("Again")]
+
+
+@in_world
+async def test_a_reply_ends_though_a_driver_swallows_a_cancellation(world):
+    a, write = await world.node(), Logs.write
+    model = await under_way(a, "So ")
+
+    async def swallowing(*arguments):
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(1)
+        return await write(*arguments)
+
+    with mock.patch.object(Logs, "write", swallowing):
+        await model.say("far")
+        await model.finish()
+    async with asyncio.timeout(5):
+        assert await followed(a) == (["So ", "far"], "finished")
