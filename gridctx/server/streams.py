@@ -8,8 +8,6 @@ from datetime import UTC, datetime
 
 from aiohttp import web
 
-from gridctx.runtime.shielding import has_failed
-from gridctx.runtime.tasks import cancel_and_wait
 from gridctx.server.base_service import secret_of
 from gridctx.server.request_state import Call
 from gridctx.server.responses import HttpError, describe_error
@@ -64,8 +62,9 @@ async def _watched(call: Call, events: AsyncGenerator[bytes]) -> AsyncGenerator[
             call.entry.outcome, call.entry.time = error.outcome, datetime.now(UTC)
         yield b"event: error\ndata: %s\n\n" % describe_error(error).body
     finally:
-        await cancel_and_wait([coming, stopped])
-        has_failed(coming)
+        coming.cancel()
+        stopped.cancel()
+        await asyncio.gather(coming, stopped, return_exceptions=True)
 
 
 async def send(request: web.Request, response: web.StreamResponse, data: bytes) -> None:
