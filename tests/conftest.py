@@ -2,8 +2,11 @@ import gc
 import signal
 
 import pytest
+import pytest_timeout
 
 pytest_plugins = ["pytester", "tests.servers", "tests.redis_servers", "tests.postgres_servers", "tests.replicas"]
+
+FIXTURE_TIMEOUT = 600  # longer than a test's, because a fixture may have to download a server
 
 
 def pytest_configure():
@@ -29,6 +32,26 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.startswith("tests/web/") and {"replicas", "sites"} & set(item.fixturenames):
             item.add_marker(pytest.mark.web_server)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item):
+    return (yield from within_fixture_timeout(item))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item):
+    return (yield from within_fixture_timeout(item))
+
+
+def within_fixture_timeout(item):
+    """pytest-timeout cannot do this by itself: it stops the timer when a test fails, so the teardown may hang."""
+    settings = pytest_timeout.get_env_settings(item.config)._replace(timeout=FIXTURE_TIMEOUT)
+    item.config.hook.pytest_timeout_set_timer(item=item, settings=settings)
+    try:
+        return (yield)
+    finally:
+        item.config.hook.pytest_timeout_cancel_timer(item=item)
 
 
 def pytest_make_parametrize_id(val, argname):
