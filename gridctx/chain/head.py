@@ -68,6 +68,8 @@ class HeldLock(NamedTuple):
     """The id of the live reply that has it."""
     is_stopped: bool = False
     """That reply has been asked to stop."""
+    is_owned: bool = False
+    """That reply was begun for an owner."""
 
 
 class HistoryEdits(NamedTuple):
@@ -175,6 +177,11 @@ class Head(NamedTuple):
     def lease(self) -> HeldLock | None:
         """The lock, if it is held by a lease and not by a turn."""
         return self.lock if self.lock and self.lock.token.startswith(LEASE_MARK) else None
+
+    @property
+    def is_reserved(self) -> bool:
+        """An owner's first reply has the lock, and has yet to create the context. Nothing shows yet whose it is."""
+        return not self.version and self.lock is not None and self.lock.is_owned
 
     @property
     def newest_reply(self) -> tuple[int, int] | None:

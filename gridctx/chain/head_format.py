@@ -87,7 +87,7 @@ def _read_lock(fields: Any) -> HeldLock:
     lock = HeldLock(*fields)
     if type(lock.token) is not bytes or not is_number(lock.until) or type(lock.holder) is not str:
         raise ValueError
-    if type(lock.reply) is not bytes or type(lock.is_stopped) is not bool:
+    if type(lock.reply) is not bytes or type(lock.is_stopped) is not bool or type(lock.is_owned) is not bool:
         raise ValueError
     return lock
 

@@ -11,17 +11,13 @@ from gridctx.replies.pages import text_in
 from gridctx.turns.replica import Replica
 
 
-async def recover(replica: Replica, key: str, reply: bytes, head: Head, owner: str | None = None) -> None:
-    """Close the log, store its text, and free the lock. `head` is one on which the reply was seen.
-
-    `owner` is that of a turn that wants the lock. If the reply has left neither a log nor a context, nothing is stored
-    for such a turn, because the reply's end would create the context without an owner.
-    """
-    logs = Logs(replica.tiers, key)
-    log = next((log for log in await logs.directory() if log.reply == reply and log.is_of(head)), None)
-    if owner is not None and not (log or head.version):
+async def recover(replica: Replica, key: str, reply: bytes, head: Head) -> None:
+    """Close the log, store its text, and free the lock. `head` is one on which the reply was seen."""
+    if head.is_reserved:  # the reply never began, and its end would create the context without its owner
         await replica.writes.change(key, lambda now: now._replace(lock=None) if now.lock == head.lock else now)
         return
+    logs = Logs(replica.tiers, key)
+    log = next((log for log in await logs.directory() if log.reply == reply and log.is_of(head)), None)
     pages = await logs.close(log.name) if log else []
     with suppress(NotFoundError, InvalidError):  # then nothing can ever be stored, and the lock must not stay
         await store_text(replica, key, log or _lost_log(reply, head), "interrupted", text_in(pages))

@@ -54,7 +54,7 @@ class ReplyFinder:
         async def attempt() -> ReplyFinder:
             stored = await head_with_its_lock(replica, key, owner)
             head = stored.head
-            if head.has_ended(replica.runtime.now()) or (owner and not head.version):
+            if head.has_ended(replica.runtime.now()) or head.is_reserved or (owner and not head.version):
                 raise absent(key)
             found = reply or await _newest(replica, key, stored)
             if found:

@@ -91,7 +91,7 @@ async def _open(
         # The logs first. Otherwise:  we find no lock;  a reply begins;  we find its log, and take it for dead.
         logs = await _directory(replica, key)
         stored = await head_with_its_lock(replica, key, owner)
-        while _has_yet_to_create(reply, stored.head, owner):
+        while _must_wait_for_context(stored.head, reply, if_busy):
             if not stored.head.is_locked(replica.runtime.now()):  # its writer has died, so it never began
                 return stored.head, False
             await asyncio.sleep(LOCK_POLL)
@@ -131,9 +131,9 @@ async def _open(
     raise refusal
 
 
-def _has_yet_to_create(reply: bytes, head: Head, owner: str | None) -> bool:
-    """An owner's reply takes the lock, and then creates the context. In between, nothing shows who may join it."""
-    return owner is not None and not head.version and head.lock is not None and head.lock.reply == reply
+def _must_wait_for_context(head: Head, reply: bytes, if_busy: IfBusy) -> bool:
+    """Until an owner's first reply has created the context, nothing shows who may join that reply or stop it."""
+    return head.is_reserved and head.lock is not None and (head.lock.reply == reply or if_busy == "stop")
 
 
 async def _has_ended(replica: Replica, key: str, stored: StoredHead, options: TurnOptions, reply: bytes) -> bool:

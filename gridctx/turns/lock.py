@@ -35,10 +35,19 @@ _SHARE_OF_REPLIES = 0.9  # of the lease, so that the followers of a dead writer 
 
 class Lock:
     def __init__(
-        self, replica: Replica, key: str, mark: bytes, caller: Segment | None, *, needs_fresh_trust: bool, reply: bytes
+        self,
+        replica: Replica,
+        key: str,
+        mark: bytes,
+        caller: Segment | None,
+        *,
+        needs_fresh_trust: bool,
+        reply: bytes,
+        has_owner: bool,
     ) -> None:
         """`mark` is the hash of the turn's key, if it has one. `reply` is the id of its live reply, if it is one."""
         self._mark, self._reply = mark, reply
+        self._is_owned = bool(reply) and has_owner
         self.token = self._mark + replica.runtime.nonce()
         self._caller, self._needs_lease = caller, needs_fresh_trust
         self._is_joined = self._is_lost = False
@@ -117,7 +126,7 @@ class Lock:
         until = now + int(self._replica.settings.lock_lease * share * MICROSECONDS)
         holder = f"{self._replica.settings.service} {_HOST}:{os.getpid()}".lstrip()
         is_stopped = head.lock is not None and head.lock.is_stopped and self._is_in(head)
-        hold = HeldLock(self.token, until, holder, self._reply, is_stopped)
+        hold = HeldLock(self.token, until, holder, self._reply, is_stopped, self._is_owned)
         return head._replace(lock=hold, used_at=max(head.used_at, now))
 
     def _renew_later(self) -> None:

@@ -42,7 +42,15 @@ class Opening:
         self.lock: Lock | None = None
         if options.lock:
             caller = None if reply else segment  # a reply outlives its caller, so it cannot share that one's lock
-            self.lock = Lock(replica, key, self._key_hash, caller, needs_fresh_trust=self._needs_lease, reply=reply)
+            self.lock = Lock(
+                replica,
+                key,
+                self._key_hash,
+                caller,
+                needs_fresh_trust=self._needs_lease,
+                reply=reply,
+                has_owner=owner is not None,
+            )
         self.waited = 0.0
         """For the lock."""
         self._started = replica.time()
@@ -123,7 +131,7 @@ class Opening:
             elif lock is None:
                 return stored, False
             elif (hold := stored.head.lock) and hold.reply and hold.token != lock.token and self._has_lapsed(hold):
-                await replica.recover_reply(key, hold.reply, stored.head, self._owner)
+                await replica.recover_reply(key, hold.reply, stored.head)
             elif hold and hold.reply and hold.token != lock.token and self._skips_lock_of_reply():
                 if self._reply:  # which cannot do without it
                     return stored, True

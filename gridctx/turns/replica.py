@@ -52,7 +52,7 @@ class AttachmentUpkeep(Protocol):
 
 
 class Replica:
-    recover_reply: Callable[[str, bytes, Head, str | None], Awaitable[None]]
+    recover_reply: Callable[[str, bytes, Head], Awaitable[None]]
     """Ends a live reply whose lock has run out, before a turn takes the lock. Whoever starts the replica sets it."""
     remove_ended: Callable[[str], Awaitable[None]]
     """Deletes a context that has expired, before a turn begins it anew. Whoever starts the replica sets it."""

@@ -316,28 +316,8 @@ async def test_a_reply_ends_once_though_the_grid_has_lost_the_commits_before_it(
     assert await messages(b) == ["durable", answer("So far")]
 
 
-@in_world
-async def test_two_requests_with_one_key_that_both_get_the_lock_run_once(world):
-    a, model, stall, settle_in = await world.node(), Model(), Gate(), ReplyTurn.settle_in
-
-    async def stall_and_settle_in(turn):
-        await stall.hold()
-        await settle_in(turn)
-
-    with mock.patch.object(ReplyTurn, "settle_in", stall_and_settle_in):
-        first = asyncio.create_task(a.reply("chat", model, key="k"))
-        await stall.reached.wait()
-    world.set_grid("chat", None)
-    await a.reply("chat", model, key="k")
-    stall.open()
-    assert (await first).repeated
-    await model.say("once", StopIteration)
-    assert (await followed(a), model.runs) == ((["once"], "finished"), 1)
-
-
-@asynccontextmanager
-async def about_to_create(store, model):
-    """Hold an owner's first reply between taking the lock and creating the context."""
+async def held_after_locking(store, model, key):
+    """Begin a reply, and hold it between taking the lock and creating the context. Return the gate and the call."""
     gate, settle_in = Gate(), ReplyTurn.settle_in
 
     async def held(turn):
@@ -345,10 +325,28 @@ async def about_to_create(store, model):
         await settle_in(turn)
 
     with mock.patch.object(ReplyTurn, "settle_in", held):
-        first = asyncio.create_task(store.as_owner("ada").reply("chat", model, key="click"))
+        call = asyncio.create_task(store.reply("chat", model, key=key))
         await gate.reached.wait()
+    return gate, call
+
+
+@asynccontextmanager
+async def about_to_create(store, model):
+    gate, call = await held_after_locking(store.as_owner("ada"), model, "click")
     yield gate
-    await asyncio.gather(first, return_exceptions=True)
+    await asyncio.gather(call, return_exceptions=True)
+
+
+@in_world
+async def test_two_requests_with_one_key_that_both_get_the_lock_run_once(world):
+    a, model = await world.node(), Model()
+    stall, first = await held_after_locking(a, model, "k")
+    world.set_grid("chat", None)
+    await a.reply("chat", model, key="k")
+    stall.open()
+    assert (await first).repeated
+    await model.say("once", StopIteration)
+    assert (await followed(a), model.runs) == ((["once"], "finished"), 1)
 
 
 async def asked(store, model, key):
@@ -381,6 +379,43 @@ async def test_a_chat_stays_its_owners_if_its_first_reply_dies_before_creating_i
         assert await asked(b.as_owner("ada"), saying("Again"), key) == (["Again"], "finished")
         gate.open()
     assert await messages(b.as_owner("ada")) == [QUESTION, answer("Again")]
+
+
+async def follow_without_owner(store):
+    with pytest.raises(NotFoundError):
+        await followed(store)
+
+
+async def stop_without_owner(store):
+    assert not await store.stop("chat")
+
+
+async def lock_without_owner(store):
+    async with store.open("chat", lock=True):
+        pass
+
+
+@pytest.mark.parametrize("meddle", [follow_without_owner, stop_without_owner, lock_without_owner])
+@in_world
+async def test_a_caller_without_an_owner_does_not_create_the_chat_of_a_reply_that_died(world, meddle):
+    a, b = await world.node(), await world.node(skew=2)
+    async with about_to_create(a, saying("Once")) as gate:
+        await a.crash()
+        await asyncio.sleep(8)
+        await meddle(b)
+        assert await asked(b.as_owner("ada"), saying("Again"), "click") == (["Again"], "finished")
+        gate.open()
+    assert await messages(b.as_owner("ada")) == [QUESTION, answer("Again")]
+
+
+@in_world
+async def test_an_owners_second_message_can_stop_a_reply_that_has_yet_to_create_the_chat(world):
+    a, b = await world.node(), (await world.node()).as_owner("ada")
+    async with about_to_create(a, Model()) as gate:
+        second = asyncio.create_task(b.reply("chat", saying("Second"), if_busy="stop"))
+        await asyncio.sleep(1)
+        gate.open()
+    assert await followed(b, reply=(await second).id) == (["Second"], "finished")
 
 
 @in_world
