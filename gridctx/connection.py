@@ -21,11 +21,11 @@ from gridctx.lifecycle.remover import remove_ended
 from gridctx.lifecycle.rewrite import forget_history
 from gridctx.names import names_within, split_reserved
 from gridctx.replies.recovery import recover
+from gridctx.runtime.cancellation import shielded
 from gridctx.runtime.clock import Runtime
 from gridctx.runtime.loop_thread import LoopThread
 from gridctx.runtime.metrics import metrics_for
 from gridctx.runtime.process import watch_over
-from gridctx.runtime.shielding import shielded
 from gridctx.settings import default_options, read_settings
 from gridctx.tiers.tiers import Tiers
 from gridctx.turns.replica import Replica

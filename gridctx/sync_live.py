@@ -10,8 +10,8 @@ from typing import Self
 from gridctx.chain.reply_endings import Ending
 from gridctx.live import Following
 from gridctx.replies.pages import Chunk
+from gridctx.runtime.cancellation import has_failed
 from gridctx.runtime.loop_thread import Caller, LoopThread
-from gridctx.runtime.shielding import has_failed
 
 _END = object()
 _TIME_TO_CLOSE = 0.05

@@ -53,7 +53,7 @@ HELPERS = (
     "gridctx.runtime.blocking",
     "gridctx.runtime.daemon_thread",
     "gridctx.runtime.loop_thread",
-    "gridctx.runtime.shielding",
+    "gridctx.runtime.cancellation",
     "gridctx.values.times",
     "gridctx.wording",
 )

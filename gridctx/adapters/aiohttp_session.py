@@ -23,7 +23,7 @@ from gridctx.adapters._arguments import WriteOptions, check_owner, check_store, 
 from gridctx.adapters._formats import MARK, check_format
 from gridctx.adapters._stores import view_of
 from gridctx.lazy import extra
-from gridctx.runtime.shielding import shielded
+from gridctx.runtime.cancellation import shielded
 
 with extra("aiohttp-session"):
     from aiohttp_session import AbstractStorage, Session

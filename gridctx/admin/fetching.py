@@ -30,7 +30,7 @@ from gridctx.chain.store_record import MOVING_ALL, MOVING_ROOT, NO_MOVE
 from gridctx.errors import CorruptError, GridctxError, InvalidError, UnavailableError
 from gridctx.names import names_within, split_reserved
 from gridctx.runtime.blocking import settled
-from gridctx.runtime.shielding import shielded
+from gridctx.runtime.cancellation import shielded
 from gridctx.turns.replica import FetchError, Replica
 from gridctx.values.times import MICROSECONDS
 

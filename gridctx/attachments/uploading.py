@@ -10,7 +10,7 @@ from gridctx.attachments.contents import Content, Holder, change_content, for_ea
 from gridctx.attachments.pieces import Pieces
 from gridctx.chain.keys import describe
 from gridctx.errors import GridctxError, NotFoundError
-from gridctx.runtime.shielding import shielded
+from gridctx.runtime.cancellation import shielded
 from gridctx.turns.replica import Replica
 
 log = logging.getLogger("gridctx")

@@ -29,6 +29,7 @@ from gridctx.recall.index.sources import Key
 from gridctx.recall.indexer import LEASE, Indexer, for_each, now
 from gridctx.recall.progress import EDITION
 from gridctx.recall.removals import Removals
+from gridctx.runtime.cancellation import cancel_and_wait
 from gridctx.values.times import MICROSECONDS
 
 _REST = 1.0
@@ -84,10 +85,8 @@ class BackgroundWork:
         self._tasks = [asyncio.create_task(self._repeat(job)) for job in jobs]
 
     async def stop(self) -> None:
-        while running := [task for task in (*self._tasks, *self._looks.values()) if not task.done()]:
-            for task in running:
-                task.cancel()
-            await asyncio.wait(running, timeout=0.1)  # and again, since a driver may swallow a cancellation
+        await cancel_and_wait(self._tasks)
+        await cancel_and_wait(self._looks.values())
 
     async def compare(self, within: str, *, adds: bool) -> None:
         """Look at all of a namespace and of those inside it, without a rest."""

@@ -25,8 +25,8 @@ from gridctx.recall.indexer import Indexer
 from gridctx.recall.models.embedder import estimate
 from gridctx.recall.models.functions import Models, caller_loop
 from gridctx.recall.removals import Removals
+from gridctx.runtime.cancellation import has_failed, shielded
 from gridctx.runtime.loop_thread import LoopThread
-from gridctx.runtime.shielding import has_failed, shielded
 
 T = TypeVar("T")
 

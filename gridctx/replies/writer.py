@@ -26,8 +26,7 @@ from gridctx.replies.log_writer import LogWriter, LostReplyError
 from gridctx.replies.logs import Log, Logs
 from gridctx.replies.outcome import Outcome
 from gridctx.replies.recovery import recover
-from gridctx.runtime.shielding import has_failed
-from gridctx.runtime.tasks import cancel_and_wait
+from gridctx.runtime.cancellation import cancel_and_wait, has_failed
 from gridctx.turns.replica import Replica
 
 log = logging.getLogger("gridctx")

@@ -2,12 +2,12 @@
 
 import asyncio
 import contextvars
-from collections.abc import Collection, Coroutine
+from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-T = TypeVar("T")
+from gridctx.runtime.cancellation import cancel_and_wait
 
-_CANCEL_AGAIN_AFTER = 0.1  # since a driver may swallow a cancellation
+T = TypeVar("T")
 
 
 class Tasks:
@@ -40,18 +40,9 @@ class Tasks:
             await asyncio.wait(list(self._running))
 
     async def cancel(self) -> None:
-        while self._running:
-            running = list(self._running)
+        while running := list(self._running):
             for work in running:
-                if isinstance(work, asyncio.Task):
-                    work.cancel()
-                else:
+                if not isinstance(work, asyncio.Task):
                     self.leave(work)
-            await asyncio.wait(running, timeout=_CANCEL_AGAIN_AFTER)
-
-
-async def cancel_and_wait(tasks: Collection["asyncio.Future[Any]"]) -> None:
-    while running := [task for task in tasks if not task.done()]:
-        for task in running:
-            task.cancel()
-        await asyncio.wait(running, timeout=_CANCEL_AGAIN_AFTER)
+            await cancel_and_wait(running)
+            await asyncio.sleep(0)  # for the tasks that have ended to leave the group

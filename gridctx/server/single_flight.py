@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
-from gridctx.runtime.shielding import has_failed, shielded
+from gridctx.runtime.cancellation import has_failed, shielded
 
 T = TypeVar("T")
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from aiohttp import web
 
+from gridctx.runtime.cancellation import cancel_and_wait, has_failed
 from gridctx.server.base_service import secret_of
 from gridctx.server.request_state import Call
 from gridctx.server.responses import HttpError, describe_error
@@ -62,9 +63,8 @@ async def _watched(call: Call, events: AsyncGenerator[bytes]) -> AsyncGenerator[
             call.entry.outcome, call.entry.time = error.outcome, datetime.now(UTC)
         yield b"event: error\ndata: %s\n\n" % describe_error(error).body
     finally:
-        coming.cancel()
-        stopped.cancel()
-        await asyncio.gather(coming, stopped, return_exceptions=True)
+        coming.add_done_callback(has_failed)
+        await cancel_and_wait([coming, stopped])
 
 
 async def send(request: web.Request, response: web.StreamResponse, data: bytes) -> None:

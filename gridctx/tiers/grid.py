@@ -16,8 +16,8 @@ from gridctx.backends.interfaces import BLOCK_TTL, STORE_KEY, Grid
 from gridctx.chain.format_1_roster import ROSTER_KEY, UPGRADED, Roster, decode_roster
 from gridctx.chain.store_record import GridRecord, hash_address
 from gridctx.errors import GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
+from gridctx.runtime.cancellation import shielded
 from gridctx.runtime.clock import Runtime
-from gridctx.runtime.shielding import shielded
 from gridctx.runtime.tasks import Tasks
 
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 from gridctx.chain.commit import Commit
 from gridctx.chain.keys import describe
 from gridctx.errors import ConflictError, GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
-from gridctx.runtime.shielding import shielded
+from gridctx.runtime.cancellation import shielded
 from gridctx.runtime.tracing import Span, start_span
 from gridctx.settings import TurnOptions, read_options
 from gridctx.turns.draft import Draft

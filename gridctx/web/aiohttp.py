@@ -15,7 +15,7 @@ from prometheus_client import CollectorRegistry
 from gridctx import Context, GridctxError, InvalidError, Options, Store
 from gridctx.protocol.headers import ID, KEY
 from gridctx.protocol.responses import Reply
-from gridctx.runtime.shielding import shielded
+from gridctx.runtime.cancellation import shielded
 from gridctx.web._aiohttp_writer import WatchedWriter, detach
 from gridctx.web._exchange import Exchange, running
 from gridctx.web._metrics import metrics

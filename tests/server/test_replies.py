@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import re
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -154,6 +154,21 @@ async def test_an_interrupted_writer_leaves_its_text(start, monkeypatch, fresh_t
         if cause != "connection":
             assert cause in (await writer.answer).data["detail"]
     assert (await stored(other))[1:] == [QUESTION, said("It is ")]
+
+
+async def test_a_stream_ends_though_a_driver_swallows_a_cancellation(http, monkeypatch):
+    async def swallowing(*_, **__):
+        yield b"data: 1\n\n"
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        await asyncio.Event().wait()
+
+    await write(http, {"chunk": "Hi"})
+    monkeypatch.setattr("gridctx.server.handlers.reply_following._events", swallowing)
+    async with http.request("GET", REPLY) as follower:
+        await next_event(follower)
+        http.runner.app[SERVICE].stopping.set()
+        assert b"Stopping" in await follower.read()
 
 
 @pytest.mark.parametrize(

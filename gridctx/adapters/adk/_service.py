@@ -40,7 +40,7 @@ from gridctx.adapters._arguments import WriteOptions, check_store, check_write_o
 from gridctx.adapters._stores import view_of
 from gridctx.adapters.adk import _layout as layout
 from gridctx.adapters.adk._layout import Scopes, context_id
-from gridctx.runtime.shielding import shielded
+from gridctx.runtime.cancellation import shielded
 
 T = TypeVar("T")
 

@@ -31,7 +31,7 @@ from gridctx.backends.hazelcast import wire
 from gridctx.backends.hazelcast.map_calls import MapCalls, Protocol
 from gridctx.backends.hazelcast.membership import Membership
 from gridctx.backends.hazelcast.topic import Topic
-from gridctx.runtime.shielding import shielded
+from gridctx.runtime.cancellation import shielded
 
 log = logging.getLogger("gridctx")
 

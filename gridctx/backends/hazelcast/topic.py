@@ -19,7 +19,7 @@ from hazelcast.protocol.codec import (
 
 from gridctx.backends.hazelcast import wire
 from gridctx.backends.hazelcast.membership import Membership
-from gridctx.runtime.shielding import shielded
+from gridctx.runtime.cancellation import shielded
 
 # The private parts have no types.
 _new_invocation: Callable[..., Any] = Invocation

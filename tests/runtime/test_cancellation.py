@@ -3,7 +3,7 @@
 import asyncio
 import gc
 
-from gridctx.runtime.shielding import shielded
+from gridctx.runtime.cancellation import shielded
 from tests.world import in_world
 
 

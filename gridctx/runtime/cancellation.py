@@ -1,9 +1,12 @@
-"""Waiting for work that has to go on when the one who waits is cancelled."""
+"""Keeping work from being cancelled with its caller, and making sure that cancelled work ends."""
 
 import asyncio
+from collections.abc import Collection
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_CANCEL_AGAIN_AFTER = 0.1
 
 
 async def shielded(task: "asyncio.Future[T]") -> T:
@@ -15,6 +18,14 @@ async def shielded(task: "asyncio.Future[T]") -> T:
             task.add_done_callback(has_failed)
             raise
     return task.result()
+
+
+async def cancel_and_wait(tasks: Collection["asyncio.Future[Any]"]) -> None:
+    """Cancel them until they have ended, because a driver may swallow a cancellation."""
+    while running := [task for task in tasks if not task.done()]:
+        for task in running:
+            task.cancel()
+        await asyncio.wait(running, timeout=_CANCEL_AGAIN_AFTER)
 
 
 def has_failed(task: "asyncio.Future[Any]") -> bool:
