@@ -179,7 +179,7 @@ class Head(NamedTuple):
         return self.lock if self.lock and self.lock.token.startswith(LEASE_MARK) else None
 
     @property
-    def is_reserved(self) -> bool:
+    def awaits_owner(self) -> bool:
         """An owner's first reply has the lock, and has yet to create the context. Nothing shows yet whose it is."""
         return not self.version and self.lock is not None and self.lock.is_owned
 

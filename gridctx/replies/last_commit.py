@@ -18,6 +18,7 @@ from gridctx.turns.lock import Lock
 from gridctx.turns.replica import Replica
 from gridctx.turns.turn import Turn
 from gridctx.turns.turn_key import key_for
+from gridctx.turns.working_copy import CREATING_SAVE
 from gridctx.values.codec import same
 from gridctx.values.copy import Copier
 from gridctx.values.ops import APPEND, MESSAGES, Document, Op, appended_messages
@@ -48,10 +49,10 @@ class ReplyTurn(Turn):
 
     async def settle_in(self) -> None:
         """Take `expect` for a condition of the start alone. Create a context that has to show whose it is, or what."""
+        self._options = self._options._replace(expect=None)
+        if not self.head.version and (self.owner is not None or self._options.kind):
+            await self._shielded(partial(self._commit, CREATING_SAVE, None, {}, reruns=False))
         self._first_document = self.state.document
-        self._options = usual = self._options._replace(expect=None)
-        if not self.head.version and (self.owner is not None or usual.kind):
-            await self._shielded(partial(self._save, usual._replace(create="only")))
 
     async def conclude(self, log: Log, ending: Ending, text: str) -> None:
         """Make the last commit. After an error the turn is still open, and this may be repeated."""

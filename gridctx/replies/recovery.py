@@ -13,7 +13,7 @@ from gridctx.turns.replica import Replica
 
 async def recover(replica: Replica, key: str, reply: bytes, head: Head) -> None:
     """Close the log, store its text, and free the lock. `head` is one on which the reply was seen."""
-    if head.is_reserved:  # the reply never began, and its end would create the context without its owner
+    if head.awaits_owner:  # the reply never began, and its end would create the context without its owner
         await replica.writes.change(key, lambda now: now._replace(lock=None) if now.lock == head.lock else now)
         return
     logs = Logs(replica.tiers, key)

@@ -54,7 +54,7 @@ class ReplyFinder:
         async def attempt() -> ReplyFinder:
             stored = await head_with_its_lock(replica, key, owner)
             head = stored.head
-            if head.has_ended(replica.runtime.now()) or head.is_reserved or (owner and not head.version):
+            if head.has_ended(replica.runtime.now()) or head.awaits_owner or (owner and not head.version):
                 raise absent(key)
             found = reply or await _newest(replica, key, stored)
             if found:
@@ -152,7 +152,8 @@ class ReplyFinder:
         return End(ended.ending, version)
 
     async def _is_listed(self) -> bool:
-        if (self._key, self.reply) in self._replica.replies:
+        writer = self._replica.replies.get((self._key, self.reply))
+        if writer and writer.generation == self.head.generation:
             return True
         return any(log.name == self.log_name for log in await Logs(self._replica.tiers, self._key).directory())
 

@@ -44,7 +44,7 @@ class Writer:
         self._logs = Logs(replica.tiers, turn.key)
         self._log = LogWriter(replica, self._logs, entry, self._look)
         self._log.locked_until = turn.head.lock.until if turn.head.lock else 0
-        self.shown = self._log.shown
+        self.shown, self.generation = self._log.shown, entry.generation
         self._outcome = Outcome()
         self._has_begun = asyncio.Event()  # the first write of the log has been tried
         self._text: list[str] = []

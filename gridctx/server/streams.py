@@ -63,7 +63,7 @@ async def _watched(call: Call, events: AsyncGenerator[bytes]) -> AsyncGenerator[
             call.entry.outcome, call.entry.time = error.outcome, datetime.now(UTC)
         yield b"event: error\ndata: %s\n\n" % describe_error(error).body
     finally:
-        coming.add_done_callback(has_failed)
+        coming.add_done_callback(has_failed)  # so that asyncio does not log a late failure
         await cancel_and_wait([coming, stopped])
 
 

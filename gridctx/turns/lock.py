@@ -24,7 +24,7 @@ from contextlib import suppress
 
 from gridctx.chain.caller_headers import Segment
 from gridctx.chain.head import LEASE_MARK, Head, HeldLock
-from gridctx.errors import GridctxError
+from gridctx.errors import GridctxError, UnavailableError
 from gridctx.tiers.heads import StoredHead
 from gridctx.turns.replica import Replica
 from gridctx.values.times import MICROSECONDS
@@ -60,6 +60,8 @@ class Lock:
         """Return the head with the lock taken or joined, or None if another turn has it."""
 
         def take(head: Head) -> Head:
+            if not self._replica.is_open:  # it has freed its locks already
+                raise UnavailableError("the store is closing")
             # The lock of a reply is not taken over: the reply is ended first.
             if head.lock and not self._is_in(head) and (head.lock.reply or head.is_locked(self._replica.runtime.now())):
                 return head

@@ -15,7 +15,7 @@ from gridctx.tiers.signals import LOCK_POLL, SLOW_LOCK_POLL, Waiter
 from gridctx.turns.call_chain import segment_for
 from gridctx.turns.lock import Lock
 from gridctx.turns.replica import Replica
-from gridctx.turns.turn_key import TurnKey, hash_in_chain
+from gridctx.turns.turn_key import TurnKey, hash_of
 
 _REPEAT_POLL = 0.1
 
@@ -37,7 +37,7 @@ class Opening:
     def __init__(self, replica: Replica, key: str, owner: str | None, options: TurnOptions, reply: bytes) -> None:
         self._replica, self._key, self._owner, self._options, self._reply = replica, key, owner, options, reply
         self._segment = segment = options.caller and segment_for(key, options.caller)
-        self._key_hash = hash_in_chain(options.key, segment, replica.settings.service) if options.key else b""
+        self._key_hash = hash_of(options.key, segment, replica.settings.service) if options.key else b""
         self._needs_lease = options.durability == "archive"
         self.lock: Lock | None = None
         if options.lock:

@@ -37,6 +37,7 @@ class FetchError(GridctxError):
 
 class ReplyWriter(Protocol):
     shown: dict[int, bytes]
+    generation: int
 
     async def interrupt(self) -> None: ...
 

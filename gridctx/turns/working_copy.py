@@ -46,6 +46,8 @@ from gridctx.values.workspace import CapturedParts, Workspace
 
 _OWN_SAVES = 1 << 16
 """After it has diverged, a turn numbers its saves from a random place above this, apart from other attempts'."""
+CREATING_SAVE = _OWN_SAVES - 1
+"""The number of a save that only creates the context. A repeat skips that save, so it cannot count among the others."""
 
 Prepared = tuple[CommitLoop, CapturedParts | None]
 
@@ -281,6 +283,7 @@ class WorkingCopy(View):
         if not (
             draft.ops
             or must_create
+            or save == CREATING_SAVE
             or REPLY in meta
             or (self.forgets_history and head.version > head.oldest)
             or (has_result and not save)
