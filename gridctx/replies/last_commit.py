@@ -50,7 +50,9 @@ class ReplyTurn(Turn):
     async def settle_in(self) -> None:
         """Take `expect` for a condition of the start alone. Create a context that has to show whose it is, or what."""
         self._options = self._options._replace(expect=None)
-        if not self.head.version and (self.owner is not None or self._options.kind):
+        if self.head.version:  # even with create="only", if an earlier attempt has created it
+            self._options = self._options._replace(create=True)
+        elif self.owner is not None or self._options.kind:
             await self._shielded(partial(self._commit, CREATING_SAVE, None, {}, reruns=False))
         self._first_document = self.state.document
 

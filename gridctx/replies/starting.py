@@ -49,7 +49,7 @@ async def begin(
     try:
         return await shielded(starting)
     except asyncio.CancelledError:
-        if not any(token.startswith(reply) for token in replica.held_locks):
+        if not any(locked == key and token.startswith(reply) for locked, token in replica.held_locks):
             starting.cancel()
         replica.tiers.background.spawn(asyncio.wait([starting]))  # or nothing would refer to the task
         raise

@@ -16,7 +16,6 @@ from gridctx.backends.interfaces import BLOCK_TTL, STORE_KEY, Grid
 from gridctx.chain.format_1_roster import ROSTER_KEY, UPGRADED, Roster, decode_roster
 from gridctx.chain.store_record import GridRecord, hash_address
 from gridctx.errors import GridctxError, InvalidError, OutcomeUnknownError, UnavailableError
-from gridctx.runtime.cancellation import shielded
 from gridctx.runtime.clock import Runtime
 from gridctx.runtime.tasks import Tasks
 
@@ -89,7 +88,9 @@ class GridTier:
             await asyncio.wait([self._opening], timeout=2 * REQUEST_TIMEOUT)
         if not self._opening.done():
             raise UnavailableError(f"the grid at {self.address} did not answer")
-        await shielded(self._opening)
+        if self._opening.cancelled():
+            raise UnavailableError("the store is closed")
+        self._opening.result()
 
     async def ask(self, call: Awaitable[T], failure: type[GridctxError] = UnavailableError) -> T:
         """Wait for a call to the server that a turn depends on, and count its failure against the grid."""

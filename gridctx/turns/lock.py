@@ -67,7 +67,7 @@ class Lock:
                 return head
             if head.lock is None and self._replica.tiers.trust.may_lack_reply_locks:  # a reply may yet put it back
                 return head
-            self._replica.held_locks[self.token] = self.release
+            self._replica.held_locks[self._key, self.token] = self.release
             return self._extend(head)
 
         caller = self._caller
@@ -107,7 +107,7 @@ class Lock:
     def forget(self, stored: StoredHead | None) -> bool:
         """Stop looking after the lock, and say whether to `free` it. `stored` may show that a commit has done so."""
         self._stop_renewing()
-        was_held = not self._is_joined and self._replica.held_locks.pop(self.token, None) is not None
+        was_held = not self._is_joined and self._replica.held_locks.pop((self._key, self.token), None) is not None
         return was_held and (stored is None or self._is_in(stored.head))
 
     async def free(self, guess: StoredHead | None) -> None:

@@ -69,7 +69,8 @@ class Opening:
             if self._waiting:
                 self._waiting.close()
         head, options = opened.stored.head, self._options
-        if opened.finished is None:  # a repeat finds the context as its first attempt left it
+        has_started = bool(self._reply) and self._key_hash in opened.state.keys
+        if opened.finished is None and not has_started:  # a repeat finds the context as its first attempt left it
             if options.create == "only" and head.version:
                 raise ConflictError(f"{describe(self._key)}: it already exists")
             if options.expect and not options.expect.matches(head.generation, head.version, head.tip):

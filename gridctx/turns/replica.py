@@ -75,7 +75,8 @@ class Replica:
         self.saves = Tasks(tiers.loop)
         self.chores = Tasks(tiers.loop)
         """The janitor's."""
-        self.held_locks: dict[bytes, Callable[[], Awaitable[None]]] = {}  # by token, the way to release each
+        self.held_locks: dict[tuple[str, bytes], Callable[[], Awaitable[None]]] = {}
+        """The way to release each, by the context's key and the token."""
         self.replies: dict[tuple[str, bytes], ReplyWriter] = {}  # by the context's key and the reply's id
         self.takes_replies = True
         self.followers = Counter[tuple[str, bytes]]()
