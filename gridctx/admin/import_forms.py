@@ -19,6 +19,9 @@ LEFTOVERS = "gridctx.imported"
 FORMAT = 2
 """Of an export."""
 
+POSITION = "position"
+"""The field that marks the first and the last line of an export. It says nothing of the context."""
+
 _PARTS = ("slots", "user", "state")
 _TIMES = {"created_at": ("createdat",), "updated_at": ("updatedat", "lastactive"), "expires_at": ("expiresat",)}
 _CONVERSATIONS = ("messages", "history", "conversation", "conversations", "chatmessages", "turns", "mapping", "chat")
@@ -275,6 +278,7 @@ def _export(fields: Fields) -> dict[str, Any]:
         record["commits"] = _list(fields, "commits")
     record |= {name: fields.take(name) for name in ("generation", "kind", "family") if name in fields}
     record |= {name: fields.take(fold(name)) for name in EXPORTED_NAMES.values() if fold(name) in fields}
+    fields.take(POSITION)
     fields.take("messageids")  # they are for people, and follow from the rest
     return keep(record, fields.rest())
 

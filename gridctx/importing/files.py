@@ -17,6 +17,7 @@ from gridctx.chain.keyring import Keyring
 from gridctx.errors import InvalidError
 from gridctx.importing.encryption import decrypted
 from gridctx.importing.entries import Entry
+from gridctx.importing.export_ends import checked_for_ends
 from gridctx.importing.formats import log_format_of, records_in
 from gridctx.importing.lists import gather
 from gridctx.importing.logs import sessions
@@ -46,7 +47,7 @@ class Files(NamedTuple):
                 if not scanner.peek() and not damage:
                     yield Entry(source.name, problem="it is empty")
                 entries = decrypted(self._entries(scanner, source), source.name, self.keys, self.limit)
-                for count, entry in enumerate(entries):
+                for count, entry in enumerate(checked_for_ends(entries, source.name)):
                     is_alone = count == 0 and not scanner.peek()
                     if damage and isinstance(entry.data, list):
                         continue  # lines of messages have no closing bracket to show that they are all there

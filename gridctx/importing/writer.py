@@ -11,6 +11,7 @@ from typing import Any
 from gridctx.chain.record import NO_KEY
 from gridctx.errors import InvalidError
 from gridctx.importing.encryption import Encrypter, keyring_of
+from gridctx.importing.export_ends import with_ends
 from gridctx.importing.private_file import replacing
 from gridctx.runtime.daemon_thread import in_daemon_thread
 
@@ -27,7 +28,7 @@ async def write(
     """Write what `store.export` yields as a file that `read` takes, and return how many contexts that is.
 
     If `records` raises, a file is left as it was. Standard output has the earlier records by then, and `read` reports
-    such an export as cut short if it is encrypted.
+    such an export as cut short.
 
     Args:
         path: The file to replace, or `-` for standard output. It gets mode 0600, and is gzipped if it ends in `.gz`.
@@ -42,7 +43,7 @@ async def write(
         nonlocal count
         lines = bytearray()
         try:
-            async for record in records:
+            async for record in records if encrypter else with_ends(records):
                 if not record.get("attachments", {}).get("goes_on"):  # large attachments take several records
                     count += 1
                 line = json.dumps(record, ensure_ascii=False, separators=(",", ":")).encode()

@@ -71,6 +71,38 @@ def test_a_damaged_or_absent_context_is_reported_and_the_others_are_written(cli)
     assert (cli("export").status, list(cli.stored())) == (1, ["whole"])
 
 
+@pytest.mark.parametrize(
+    ("kept", "result"),
+    [
+        ([0], "1 created, 1 failed"),
+        ([0, 1], "2 created, 1 failed"),
+        ([0, 0, 1, 2], "3 created, 1 present, 1 failed"),
+        ([2, 0], "2 created, 1 failed"),
+        ([0, 1, 2, 0, 1, 2], "3 created, 3 present"),
+        ([1], "1 created"),
+    ],
+)
+def test_an_export_that_is_cut_between_lines_does_not_pass_for_whole(cli, monkeypatch, kept, result):
+    cli.load(lines(chat("a"), chat("b"), chat("c")))
+    exported = cli("export", "--history").out.splitlines()
+    monkeypatch.setenv("GRIDCTX_ARCHIVE", "sqlite:///copy.db")
+    status, out, err = cli.load("".join(f"{exported[index]}\n" for index in kept))
+    is_cut = "failed" in result
+    assert (status, out, "cut short" in err) == (int(is_cut), result, is_cut)
+
+
+def test_an_export_that_failed_does_not_pass_for_whole(cli):
+    cli.load(lines(chat("a")))
+    status, out, _ = cli("export", "a", "absent")
+    assert (status, cli.load(out)[:2]) == (1, (1, "1 present, 1 failed"))
+
+
+def test_each_line_of_an_export_can_be_given_to_restore(cli):
+    cli.load(lines(chat("a"), chat("b")))
+    with gridctx.connect_sync("memory://") as store:
+        assert [store.restore(record) for record in cli.stored().values()] == ["created", "created"]
+
+
 def test_nothing_to_export_is_no_success(cli, monkeypatch):
     monkeypatch.delenv("GRIDCTX_ARCHIVE")
     status, _, err = cli("export")
