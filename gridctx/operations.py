@@ -482,7 +482,7 @@ class Operations:
 
         The text may also be in a fork, or in another context of the same owner. `copies="redact"` masks it there too,
         and `copies="leave"` does not. Without that choice, the call ends with `IncompleteError` if it finds such a
-        copy.
+        copy. An owner's view finds only that owner's copies.
         """
         key, replica = make_key(self._namespace, id), await self._connection.replica()
         return await self._removing(redacting.redact(replica, key, self._owner, text, copies))

@@ -147,7 +147,7 @@ async def rows(
 
 
 async def all_rows(replica: Replica, namespace: str, owner: str | None, since: int = 0) -> AsyncIterator[Row]:
-    """As `rows`, down to the time `since`, and missing none that was there when it began. Otherwise:
+    """As `rows`, down to the time `since`, and missing none that was created between then and the call. Otherwise:
 
         we read page 1;  a context of page 2 gets a commit, and moves to the top;  we read page 2, without it.
 
@@ -155,6 +155,7 @@ async def all_rows(replica: Replica, namespace: str, owner: str | None, since: i
     """
     seen: set[str] = set()
     began: int | None = None
+    since -= _LISTING_MARGIN
 
     async def unseen(since: int) -> AsyncIterator[Row]:
         async for row in rows(replica, namespace, owner, None):
@@ -171,6 +172,6 @@ async def all_rows(replica: Replica, namespace: str, owner: str | None, since: i
     while began and may_have_missed:
         may_have_missed = False
         async for row in unseen(max(began - _LISTING_MARGIN, since)):
-            with suppress(CorruptError):  # a new context is no reason to go on, or a busy store would keep us here
-                may_have_missed |= ArchivedHead.of(row).head.created_at <= began
+            with suppress(CorruptError):  # any other context is no reason to go on, or a busy store would keep us here
+                may_have_missed |= since <= ArchivedHead.of(row).head.created_at <= began
             yield row

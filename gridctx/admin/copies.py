@@ -2,8 +2,9 @@
 
 For a context with an owner, those are all that the owner has in its namespace and those inside it: forks, documents,
 and whatever an adapter or the application has copied.
-Contexts with no owner can be anybody's, so among those only its forks, its source and that
-one's other forks count. They share a **family**, which is named after the first of them.
+
+Among the other contexts that the caller may see, only its forks, its source and the source's other forks count. They
+share a **family**, which is named after the first of them.
 """
 
 from collections.abc import AsyncIterator
@@ -11,6 +12,7 @@ from contextlib import suppress
 
 from gridctx.admin import catalogue
 from gridctx.attachments.rewriting import holding_text
+from gridctx.backends.interfaces import Row
 from gridctx.chain.family import Family
 from gridctx.chain.head import NOBODY, Head
 from gridctx.chain.keys import split_key
@@ -23,8 +25,9 @@ from gridctx.turns.replica import Replica
 _AT_ONCE = 8  # each holds a whole history in memory
 
 
-async def copies_with(replica: Replica, key: str, head: Head, text: str) -> list[str]:
-    """Return the keys of those that hold the text in any version, or that are damaged and so may."""
+async def copies_with(replica: Replica, key: str, head: Head, caller: str | None, text: str) -> dict[str, str]:
+    """Return the owners, by key, of those that hold the text in any version, or that are damaged and so may."""
+    owners = {row.key: row.owner or NOBODY async for row in _related(replica, key, head, caller) if row.key != key}
     found = []
 
     async def look(other: str) -> int:
@@ -37,22 +40,24 @@ async def copies_with(replica: Replica, key: str, head: Head, text: str) -> list
             found.append(other)
         return 0
 
-    await catalogue.count([other async for other in _related(replica, key, head) if other != key], look, _AT_ONCE)
-    return sorted(found)
+    await catalogue.count(owners, look, _AT_ONCE)
+    return {other: owners[other] for other in sorted(found)}
 
 
-async def _related(replica: Replica, key: str, head: Head) -> AsyncIterator[str]:
+async def _related(replica: Replica, key: str, head: Head, caller: str | None) -> AsyncIterator[Row]:
+    """`caller` is the owner whose view asks, if any. A row may come twice."""
     namespace, family = split_key(key)[0], Family.of(key, head)
     if head.owner:
         async for inner in catalogue.namespaces(replica, namespace):
             if inner == namespace or split_reserved(inner)[1] in ([], [DOCUMENTS]):
                 async for row in catalogue.all_rows(replica, inner, head.owner):
-                    yield row.key
-        return
-    async for row in catalogue.all_rows(replica, namespace, NOBODY, since=family.created_at):
+                    yield row
+        if caller is not None:  # an owner's view sees no others
+            return
+    async for row in catalogue.all_rows(replica, namespace, caller, since=family.created_at):
         with suppress(CorruptError):  # nothing says that it is of the family
             if Family.of(row.key, ArchivedHead.of(row).head) == family:
-                yield row.key
+                yield row
 
 
 async def _holds(replica: Replica, key: str, text: str) -> bool:

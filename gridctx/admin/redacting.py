@@ -3,7 +3,6 @@
 from gridctx.admin import catalogue
 from gridctx.admin.copies import copies_with
 from gridctx.attachments.rewriting import redact_bytes
-from gridctx.chain.head import NOBODY
 from gridctx.chain.keys import absent, describe, split_key
 from gridctx.chain.redaction import SHORTEST
 from gridctx.errors import IncompleteError, InvalidError, OutcomeUnknownError, UnavailableError
@@ -32,7 +31,7 @@ async def redact(replica: Replica, key: str, owner: str | None, text: object, co
         await replica.with_retries(key, lambda: remove_ended(replica, key))
 
     async def redact_copy(other: str) -> int:
-        return await _redact_one(replica, other, head.owner or NOBODY, text) or 0
+        return await _redact_one(replica, other, owners[other], text) or 0
 
     try:
         count = await _redact_one(replica, key, owner, text)
@@ -40,7 +39,8 @@ async def redact(replica: Replica, key: str, owner: str | None, text: object, co
             raise absent(key)
         if copies == "leave":
             return count
-        others = await copies_with(replica, key, head, text)
+        owners = await copies_with(replica, key, head, owner, text)
+        others = list(owners)
         if copies == "redact":  # but not in an inner namespace, where that name may be someone else's
             ours = [other for other in others if split_key(other)[0] in (namespace, nested(namespace, DOCUMENTS))]
             count += await catalogue.count(ours, redact_copy, _AT_ONCE)

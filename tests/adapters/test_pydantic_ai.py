@@ -318,12 +318,13 @@ async def test_other_contexts_damage_and_bad_values_are_refused(replicas):
         await conversations.load("chat")
 
 
-async def test_a_redaction_finds_a_fork_that_has_no_owner():
+@pytest.mark.parametrize(("scope", "forks_scope"), [(None, None), ("ada", "bob")])
+async def test_a_redaction_finds_a_fork_in_any_scope(scope, forks_scope):
     async with gridctx.connect("memory://") as store:
         conversations = GridctxConversationStore(store)
         run = await Agent("test").run("key sk-live-abcdef", conversation=Conversation(conversation_id="chat"))
-        await conversations.save(run)
-        await conversations.fork("chat", new_conversation_id="retry")
+        await conversations.save(run, scope=scope)
+        await conversations.fork("chat", new_conversation_id="retry", scope=forks_scope, source_scope=scope)
         with pytest.raises(gridctx.IncompleteError) as raised:
             await store.redact("chat", "sk-live-abcdef")
         assert raised.value.left == [("retry",)]

@@ -1,5 +1,6 @@
 """A removal says what it has left, and leaves nothing in SQLite's log."""
 
+import asyncio
 import secrets
 import sqlite3
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 
 import gridctx
 from gridctx import IncompleteError, InvalidError
+from gridctx.admin import catalogue
 from tests.world import World, in_world
 
 SECRET = "sk-live-8f3kQz91"
@@ -77,6 +79,69 @@ async def test_a_redaction_names_the_forks_that_have_the_text_even_after_a_backu
     assert await store.redact(first, SECRET) == 0
     holders = {record["id"] async for record in store.export(history=True) if SECRET in str(record)}
     assert holders == {"eve's", "a stranger's"}
+
+
+async def fork_for(view, id, source):
+    async with view.open(id) as ctx:
+        ctx.mark_as_fork_of(source)
+        ctx.messages.extend(source.messages)
+
+
+@pytest.mark.parametrize(("owner", "other"), [("ada", "bob"), ("ada", None), (None, "bob")])
+@pytest.mark.parametrize(("first", "second"), [("chat", "fork"), ("fork", "chat")])
+@in_world
+async def test_a_redaction_on_the_whole_store_finds_the_fork_of_another_owner(world, owner, other, first, second):
+    store = await world.node()
+    await (store.as_owner(owner) if owner else store).append("chat", SECRET)
+    await fork_for(store.as_owner(other) if other else store, "fork", await store.get("chat"))
+    await store.as_owner("eve").append("eve's", SECRET)
+    with pytest.raises(IncompleteError) as raised:
+        await store.redact(first, SECRET)
+    assert raised.value.left == [(second,)]
+    assert await store.redact(first, SECRET, copies="redact") == 1
+    assert {record["id"] async for record in store.export(history=True) if SECRET in str(record)} == {"eve's"}
+
+
+@in_world
+async def test_an_owners_redaction_neither_names_nor_changes_the_fork_of_another_owner(world):
+    store = await world.node()
+    await store.as_owner("ada").append("chat", SECRET)
+    await fork_for(store.as_owner("bob"), "fork", await store.get("chat"))
+    assert await store.as_owner("ada").redact("chat", SECRET) == 1
+    assert await store.as_owner("ada").redact("chat", SECRET, copies="redact") == 0
+    assert (await store.get("fork")).messages == [SECRET]
+
+
+@in_world
+async def test_a_redaction_finds_a_fork_from_a_replica_whose_clock_is_behind(world):
+    store, behind = await world.node(), await world.node(skew=-5)
+    await store.append("chat", SECRET)
+    await behind.fork("chat", "fork")
+    with pytest.raises(IncompleteError) as raised:
+        await store.redact("chat", SECRET)
+    assert raised.value.left == [("fork",)]
+
+
+@in_world
+async def test_the_search_for_forks_is_not_prolonged_by_commits_to_older_contexts(world, monkeypatch):
+    store = await world.node()
+    dormant = [f"old {number}" for number in range(20)]
+    for id in dormant:
+        await store.append(id, "Hello")
+    await asyncio.sleep(120)
+    await store.append("chat", SECRET)
+    list_rows = catalogue.rows
+
+    async def rows_of_a_busy_store(*arguments):
+        if dormant:
+            await store.append(dormant.pop(), "I am back")
+        async for row in list_rows(*arguments):
+            yield row
+
+    monkeypatch.setattr(catalogue, "rows", rows_of_a_busy_store)
+    monkeypatch.setattr(catalogue, "_PAGE", 1)
+    assert await store.redact("chat", SECRET) == 1
+    assert len(dormant) == 18  # one pass through the rows, and one more through the newest
 
 
 @in_world
