@@ -194,12 +194,21 @@ class ContextData:
             changes_of(self._view)  # which drops those that nothing mentions
 
     def mark_as_fork_of(self, source: "ContextData") -> None:
-        """Record that this turn copies `source` by hand, so that a redaction of either context finds the other."""
-        if not isinstance(self._view, Turn) or not self._view.takes_edits:
+        """Record that this turn copies `source` by hand, so that a redaction of either context finds the other.
+
+        Call it before a new context's first save. A fork has one source, in the same namespace.
+        """
+        turn, family = self._view, Family.of(source._view.key, source._view.head)
+        if not isinstance(turn, Turn) or not turn.takes_edits:
             raise InvalidError("only an open turn can make its context a fork")
-        self._view.family = Family.of(source._view.key, source._view.head)
+        if split_key(turn.key)[0] != split_key(source._view.key)[0]:
+            raise InvalidError("a fork and its source must be in the same namespace")
+        present = Family.of(turn.key, turn.head) if turn.head.version else turn.family
+        if present not in (None, family):
+            raise InvalidError("only a new context can become a fork, and of one source")
+        turn.family = family
         if files_of(source._view):
-            changes_of(self._view).copy_from(source._view)
+            changes_of(turn).copy_from(source._view)
 
     def to_dict(self) -> dict[str, Any]:
         """Return a copy of the four parts, with unsaved changes, and the id, version, tip, owner and three times."""

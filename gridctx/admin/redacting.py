@@ -50,8 +50,9 @@ async def redact(replica: Replica, key: str, owner: str | None, text: object, co
     if not others:
         return count
     raise IncompleteError(
-        f"{describe(key)} is redacted, but the text is also in {len(others)} of its forks or its owner's other "
-        'contexts. Repeat the call with copies="redact" or copies="leave", and redact any in inner namespaces there',
+        f"{describe(key)} is redacted, but the text is also in {len(others)} of its related contexts: its source and "
+        "forks, whoever owns them, and its owner's other contexts. "
+        'Repeat the call with copies="redact" or copies="leave", and redact any in inner namespaces there',
         count=count,
         left=[(*names_within(namespace, inner), id) for inner, id in map(split_key, others)],
     )

@@ -11,7 +11,7 @@ from gridctx.attachments.input_pieces import Data, check_data, pieces_of
 from gridctx.attachments.reading import lacking, read_pieces
 from gridctx.attachments.uploading import settle_quietly, upload
 from gridctx.chain.head import NOBODY
-from gridctx.chain.keys import describe, is_derived, split_key
+from gridctx.chain.keys import describe, is_derived
 from gridctx.chat.attachment_list import (
     MOST_ATTACHMENTS,
     File,
@@ -124,8 +124,8 @@ class TurnAttachments:
         del self._turn.workspace.get(NOTES)[FILES][id]
 
     def copy_from(self, source: View) -> None:
-        """Only a context of the same owner and namespace can hold the same contents."""
-        if (split_key(source.key)[0], source.head.owner) == (split_key(self._turn.key)[0], self._holder.owner):
+        """Only a context of the same owner can hold the same contents."""
+        if source.head.owner == self._holder.owner:
             for id, file in files_in(source.state.document).items():
                 self._put(id, file)
 

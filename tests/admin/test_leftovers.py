@@ -103,6 +103,26 @@ async def test_a_redaction_on_the_whole_store_finds_the_fork_of_another_owner(wo
 
 
 @in_world
+async def test_a_fork_that_a_redaction_could_not_find_is_refused(world):
+    store = await world.node()
+    await store.append("chat", SECRET)
+    await store.append("other", "Hello")
+    chat, other = await store.get("chat"), await store.get("other")
+    with pytest.raises(InvalidError, match="same namespace"):
+        await fork_for(store.namespace("inner"), "fork", chat)
+    with pytest.raises(InvalidError, match="only a new context"):  # or it would lose the forks that it has
+        await fork_for(store, "other", chat)
+    async with store.open("fork") as ctx:
+        ctx.mark_as_fork_of(chat)
+        ctx.messages.extend(chat.messages)
+        with pytest.raises(InvalidError, match="only a new context"):
+            ctx.mark_as_fork_of(other)
+    await fork_for(store, "fork", chat)  # as the repeat of a turn does
+    await store.redact("chat", SECRET, copies="redact")
+    assert [record["id"] async for record in store.export(history=True) if SECRET in str(record)] == []
+
+
+@in_world
 async def test_an_owners_redaction_neither_names_nor_changes_the_fork_of_another_owner(world):
     store = await world.node()
     await store.as_owner("ada").append("chat", SECRET)
