@@ -11,7 +11,7 @@ from gridctx.importing.entries import Entry
 
 _CUT_SHORT = (
     "the export's last line is missing, so the export failed or is cut short, and records may be missing. "
-    f"If you have picked these lines yourself, remove the field {POSITION} from them"
+    f'If you have picked these lines yourself, remove their field "{POSITION}"'
 )
 
 
@@ -24,7 +24,7 @@ async def with_ends(records: AsyncIterable[Mapping[str, Any]]) -> AsyncGenerator
             if held is not None:
                 yield {**held, **mark}
                 mark = {}
-            held = record
+            held = {name: value for name, value in record.items() if name != POSITION}
     except Exception:
         if held is not None:
             yield {**held, **mark}

@@ -28,7 +28,7 @@ async def write(
     """Write what `store.export` yields as a file that `read` takes, and return how many contexts that is.
 
     If `records` raises, a file is left as it was. Standard output has the earlier records by then, and `read` reports
-    such an export as cut short.
+    such an export as cut short. An error that the export's `on_error` has handled leaves no trace in the file.
 
     Args:
         path: The file to replace, or `-` for standard output. It gets mode 0600, and is gzipped if it ends in `.gz`.

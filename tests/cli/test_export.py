@@ -1,6 +1,8 @@
 """`gridctx export`, and that an import of it loses nothing."""
 
+import asyncio
 import gzip
+import json
 import os
 import sqlite3
 import stat
@@ -16,6 +18,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 import gridctx
+from gridctx.importing import write
 from tests.cli.support import GRIDCTX
 from tests.cli.transfers import chat, lines
 
@@ -95,6 +98,19 @@ def test_an_export_that_failed_does_not_pass_for_whole(cli):
     cli.load(lines(chat("a")))
     status, out, _ = cli("export", "a", "absent")
     assert (status, cli.load(out)[:2]) == (1, (1, "1 present, 1 failed"))
+
+
+@pytest.mark.parametrize(("kept", "positions"), [([0], [None]), ([2, 2, 0, 0], ["first", None, None, "last"])])
+def test_records_that_are_written_again_lose_their_old_marks(cli, kept, positions):
+    cli.load(lines(chat("a"), chat("b"), chat("c")))
+    exported = cli("export").out.splitlines()
+
+    async def records():
+        for index in kept:
+            yield json.loads(exported[index])
+
+    asyncio.run(write("again.jsonl", records(), plaintext=True))
+    assert [json.loads(line).get("position") for line in Path("again.jsonl").read_text().splitlines()] == positions
 
 
 def test_each_line_of_an_export_can_be_given_to_restore(cli):
