@@ -46,8 +46,8 @@ class Files(NamedTuple):
                 scanner = Scanner(_decode(chunks, self.encoding), source.name, self.limit)
                 if not scanner.peek() and not damage:
                     yield Entry(source.name, problem="it is empty")
-                entries = decrypted(self._entries(scanner, source), source.name, self.keys, self.limit)
-                for count, entry in enumerate(checked_for_ends(entries, source.name)):
+                entries = checked_for_ends(self._entries(scanner, source), source.name)
+                for count, entry in enumerate(decrypted(entries, source.name, self.keys, self.limit)):
                     is_alone = count == 0 and not scanner.peek()
                     if damage and isinstance(entry.data, list):
                         continue  # lines of messages have no closing bracket to show that they are all there

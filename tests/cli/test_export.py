@@ -1,6 +1,7 @@
 """`gridctx export`, and that an import of it loses nothing."""
 
 import asyncio
+import base64
 import gzip
 import json
 import os
@@ -18,7 +19,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 import gridctx
-from gridctx.importing import write
+from gridctx.importing import read, write
 from tests.cli.support import GRIDCTX
 from tests.cli.transfers import chat, lines
 
@@ -111,6 +112,9 @@ def test_records_that_are_written_again_lose_their_old_marks(cli, kept, position
 
     asyncio.run(write("again.jsonl", records(), plaintext=True))
     assert [json.loads(line).get("position") for line in Path("again.jsonl").read_text().splitlines()] == positions
+    key = base64.b64encode(bytes(32)).decode()
+    asyncio.run(write("encrypted.jsonl", records(), encryption_keys=key))
+    assert len(list(read("encrypted.jsonl", encryption_keys=key))) == len(kept)
 
 
 def test_each_line_of_an_export_can_be_given_to_restore(cli):
