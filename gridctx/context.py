@@ -196,16 +196,22 @@ class ContextData:
     def mark_as_fork_of(self, source: "ContextData") -> None:
         """Record that this turn copies `source` by hand, so that a redaction of either context finds the other.
 
-        Call it before a new context's first save. A fork has one source, in the same namespace.
+        A fork has one source: a saved context of the same namespace. Nothing but a title or labels may have been saved
+        in this context before.
         """
-        turn, family = self._view, Family.of(source._view.key, source._view.head)
+        turn = self._view
         if not isinstance(turn, Turn) or not turn.takes_edits:
             raise InvalidError("only an open turn can make its context a fork")
+        if not isinstance(source, ContextData) or not source.version:
+            raise InvalidError("the source of a fork must be a saved context")
         if split_key(turn.key)[0] != split_key(source._view.key)[0]:
             raise InvalidError("a fork and its source must be in the same namespace")
-        present = Family.of(turn.key, turn.head) if turn.head.version else turn.family
-        if present not in (None, family):
-            raise InvalidError("only a new context can become a fork, and of one source")
+        family = Family.of(source._view.key, source._view.head)
+        if turn.family not in (None, family):
+            raise InvalidError("a fork can have only one source")
+        has_content = any(turn.state.document[part] for part in PARTS)
+        if has_content and Family.of(turn.key, turn.head) != family and not self.repeated:
+            raise InvalidError("only an empty context can become a fork")
         turn.family = family
         if files_of(source._view):
             changes_of(turn).copy_from(source._view)

@@ -46,7 +46,7 @@ async def copies_with(replica: Replica, key: str, head: Head, caller: str | None
 
 async def _related(replica: Replica, key: str, head: Head, caller: str | None) -> AsyncIterator[Row]:
     """`caller` is the owner whose view asks, if any. A row may come twice."""
-    namespace, family = split_key(key)[0], Family.of(key, head)
+    namespace, families = split_key(key)[0], _families(key, head)
     if head.owner:
         async for inner in catalogue.namespaces(replica, namespace):
             if inner == namespace or split_reserved(inner)[1] in ([], [DOCUMENTS]):
@@ -54,10 +54,16 @@ async def _related(replica: Replica, key: str, head: Head, caller: str | None) -
                     yield row
         if caller is not None:  # an owner's view sees no others
             return
-    async for row in catalogue.all_rows(replica, namespace, caller, since=family.created_at):
+    since = min(family.created_at for family in families)
+    async for row in catalogue.all_rows(replica, namespace, caller, since=since):
         with suppress(CorruptError):  # nothing says that it is of the family
-            if Family.of(row.key, ArchivedHead.of(row).head) == family:
+            if families & _families(row.key, ArchivedHead.of(row).head):
                 yield row
+
+
+def _families(key: str, head: Head) -> set[Family]:
+    """A context that is forked, then emptied, and then made a fork itself has relatives in two."""
+    return {Family.of(key, head), Family.founded_by(key, head)}
 
 
 async def _holds(replica: Replica, key: str, text: str) -> bool:

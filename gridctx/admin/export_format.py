@@ -8,7 +8,7 @@ from gridctx.admin.import_forms import FORMAT
 from gridctx.chain.bounds import is_count
 from gridctx.chain.commit import ID_SIZE, Commit
 from gridctx.chain.family import Family
-from gridctx.chain.head import FAMILY, Head
+from gridctx.chain.head import Head
 from gridctx.chain.keys import make_key, split_key
 from gridctx.chain.kinds import Kind, check_kind, kind_in_format_1, kind_of, lacks_kind, with_kind
 from gridctx.chain.whole_history import WholeHistory
@@ -49,7 +49,7 @@ def write_record(
         record["message_ids"] = list(map(show_id, ids_in(document)))
     if kind := kind_in_format_1(key, document) if lacks_kind(head) else kind_of(head):
         record["kind"] = kind._asdict() | {"guarded": list(map(list, kind.guarded))}
-    if family := Family.read(head.meta.get(FAMILY)):
+    if family := Family.joined_by(head):
         record["family"] = list(family)
     if history is not None:
         record["generation"] = head.generation

@@ -16,7 +16,16 @@ class Family(NamedTuple):
 
     @classmethod
     def of(cls, key: str, head: Head) -> "Family":
-        return cls.read(head.meta.get(FAMILY)) or cls(head.created_at, crc32(split_key(key)[1].encode()))
+        return cls.joined_by(head) or cls.founded_by(key, head)
+
+    @classmethod
+    def joined_by(cls, head: Head) -> "Family | None":
+        return cls.read(head.meta.get(FAMILY))
+
+    @classmethod
+    def founded_by(cls, key: str, head: Head) -> "Family":
+        """That of the forks which were made of it while it was no fork itself."""
+        return cls(head.created_at, crc32(split_key(key)[1].encode()))
 
     @classmethod
     def read(cls, fields: Any) -> "Family | None":

@@ -47,6 +47,8 @@ class CommitRules:
             raise UnavailableError("its history is being rewritten")
         if self.must_create and head.version:
             raise draft.conflict(key, "it already exists", [])
+        if self.family and Family.joined_by(head) not in (None, self.family):
+            raise draft.conflict(key, "it is a fork of another context", [])
         if self.lock and not self.lock.is_kept(head):
             raise draft.conflict(key, "the lock ran out, and another turn took it", [])
         live_reply = head.lock.reply if head.lock and head.is_locked(now) else None

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 import gridctx
-from gridctx import IncompleteError, InvalidError
+from gridctx import ConflictError, IncompleteError, InvalidError
 from gridctx.admin import catalogue
 from tests.world import World, in_world
 
@@ -110,16 +110,82 @@ async def test_a_fork_that_a_redaction_could_not_find_is_refused(world):
     chat, other = await store.get("chat"), await store.get("other")
     with pytest.raises(InvalidError, match="same namespace"):
         await fork_for(store.namespace("inner"), "fork", chat)
-    with pytest.raises(InvalidError, match="only a new context"):  # or it would lose the forks that it has
+    with pytest.raises(InvalidError, match="only an empty context"):
         await fork_for(store, "other", chat)
+    async with store.open("unsaved") as unsaved:
+        for source in unsaved, None:
+            with pytest.raises(InvalidError, match="a saved context"):
+                await fork_for(store, "fork", source)
     async with store.open("fork") as ctx:
         ctx.mark_as_fork_of(chat)
         ctx.messages.extend(chat.messages)
-        with pytest.raises(InvalidError, match="only a new context"):
+        with pytest.raises(InvalidError, match="one source"):
             ctx.mark_as_fork_of(other)
     await fork_for(store, "fork", chat)  # as the repeat of a turn does
     await store.redact("chat", SECRET, copies="redact")
     assert [record["id"] async for record in store.export(history=True) if SECRET in str(record)] == []
+
+
+@in_world
+async def test_of_two_turns_that_fork_different_sources_into_one_context_the_second_conflicts(world):
+    store = await world.node()
+    await store.append("chat", SECRET)
+    await store.append("other", "Hello")
+
+    async def fork_the_other(ctx):
+        ctx.mark_as_fork_of(await store.get("other"))
+        ctx.messages.append("Hello")
+        await fork_for(store, "fork", await store.get("chat"))
+
+    with pytest.raises(ConflictError, match="a fork of another"):
+        async with store.open("fork") as ctx:
+            await fork_the_other(ctx)
+    assert await store.redact("chat", SECRET, copies="redact") == 2
+
+
+@pytest.mark.parametrize("first", ["chat", "fork"])
+@in_world
+async def test_a_context_that_becomes_a_fork_stays_related_to_its_own_forks(world, first):
+    store = await world.node()
+    await store.append("chat", SECRET)
+    await store.fork("chat", "fork")
+    await store.update("chat", lambda ctx: ctx.messages.clear())
+    await asyncio.sleep(3600)
+    await store.append("template", "Hello")
+    await fork_for(store, "chat", await store.get("template"))
+    assert await store.redact(first, SECRET, copies="redact") == 2
+
+
+@in_world
+async def test_a_context_with_only_a_title_or_an_owner_can_become_a_fork(world):
+    store = await world.node()
+    await store.append("chat", SECRET)
+    source, bob = await store.get("chat"), store.as_owner("bob")
+
+    async def generate(ctx):
+        ctx.mark_as_fork_of(source)
+        yield SECRET
+
+    await bob.describe("titled", title="Retry", create=True)
+    await fork_for(bob, "titled", source)
+    await bob.reply("replied", generate)
+    assert [event async for event in bob.follow("replied")]
+    with pytest.raises(IncompleteError) as raised:
+        await store.redact("chat", SECRET)
+    assert raised.value.left == [("replied",), ("titled",)]
+
+
+@in_world
+async def test_the_repeat_of_a_fork_is_dropped_even_if_its_source_is_another_by_now(world):
+    store = await world.node()
+    for text in "first", "second":
+        await store.append("chat", text)
+        async with store.open("fork", key="request") as ctx:
+            ctx.mark_as_fork_of(await store.get("chat"))
+            ctx.messages.append(text)
+        await store.delete("chat")
+        await asyncio.sleep(1)
+    assert (await store.get("fork")).messages == ["first"]
 
 
 @in_world
